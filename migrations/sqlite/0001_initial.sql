@@ -1,0 +1,140 @@
+-- Times are milliseconds since 1970. A destination of '' stands for the channel's processors.
+-- The Postgres migration describes each table, and docs/storage.md how they work together.
+
+CREATE TABLE messages (
+    id           INTEGER PRIMARY KEY,
+    channel      TEXT NOT NULL,
+    received_at  INTEGER NOT NULL,
+    nonce        INTEGER NOT NULL,
+    route        TEXT NOT NULL,
+    ordered      BOOLEAN NOT NULL,
+    key          TEXT,
+    sender_id    TEXT,
+    body_hash    INTEGER,
+    format       TEXT NOT NULL,
+    content_type TEXT NOT NULL,
+    metadata     TEXT NOT NULL,
+    body         BLOB
+);
+CREATE UNIQUE INDEX messages_by_sender_id ON messages (sender_id, channel) WHERE sender_id IS NOT NULL;
+CREATE INDEX messages_by_key ON messages (key, id) WHERE key IS NOT NULL;
+
+CREATE TABLE outcomes (
+    message_id INTEGER NOT NULL,
+    id         INTEGER NOT NULL,
+    status     TEXT,
+    late       BOOLEAN NOT NULL,
+    entries    TEXT NOT NULL,
+    PRIMARY KEY (message_id, id)
+) WITHOUT ROWID;
+CREATE INDEX outcomes_late ON outcomes (id, message_id) WHERE late;
+
+CREATE TABLE deliveries (
+    message_id     INTEGER NOT NULL,
+    destination    TEXT NOT NULL,
+    channel        TEXT NOT NULL,
+    state          TEXT NOT NULL,
+    owner          INTEGER,
+    due_at         INTEGER NOT NULL DEFAULT 0,
+    not_before     INTEGER NOT NULL DEFAULT 0,
+    tries          INTEGER NOT NULL DEFAULT 0,
+    crashes        INTEGER NOT NULL DEFAULT 0,
+    key_generation INTEGER NOT NULL DEFAULT 0,
+    in_doubt       BOOLEAN NOT NULL DEFAULT FALSE,
+    prepared       BOOLEAN NOT NULL DEFAULT FALSE,
+    size           INTEGER NOT NULL,
+    stage          TEXT,
+    step           TEXT,
+    kind           TEXT,
+    error          TEXT,
+    failed_at      INTEGER,
+    cause          TEXT,
+    cleared_at     INTEGER,
+    PRIMARY KEY (message_id, destination)
+) WITHOUT ROWID;
+CREATE INDEX deliveries_due ON deliveries (channel, destination, due_at, message_id)
+    WHERE state = 'pending' AND owner IS NULL;
+CREATE INDEX deliveries_by_state ON deliveries (state, channel, message_id);
+CREATE INDEX deliveries_by_owner ON deliveries (owner) WHERE owner IS NOT NULL;
+CREATE INDEX deliveries_dead ON deliveries (message_id) WHERE state = 'dead';
+CREATE INDEX deliveries_by_cause ON deliveries (cause, message_id) WHERE state = 'dead';
+CREATE INDEX deliveries_trash ON deliveries (cleared_at) WHERE state = 'cleared';
+
+CREATE TABLE contexts (
+    message_id   INTEGER NOT NULL,
+    destination  TEXT NOT NULL,
+    properties   TEXT NOT NULL,
+    format       TEXT NOT NULL,
+    content_type TEXT NOT NULL,
+    metadata     TEXT NOT NULL,
+    body         BLOB,
+    PRIMARY KEY (message_id, destination)
+);
+
+CREATE TABLE edits (
+    message_id   INTEGER PRIMARY KEY,
+    format       TEXT NOT NULL,
+    content_type TEXT NOT NULL,
+    body         BLOB NOT NULL
+);
+
+CREATE TABLE turns (
+    position    INTEGER PRIMARY KEY,
+    channel     TEXT NOT NULL,
+    destination TEXT NOT NULL,
+    order_key   TEXT NOT NULL,
+    message_id  INTEGER NOT NULL,
+    UNIQUE (message_id, destination)
+);
+CREATE INDEX turns_by_key ON turns (channel, destination, order_key, position);
+
+CREATE TABLE nodes (
+    slot        INTEGER PRIMARY KEY,
+    incarnation INTEGER,
+    commits     INTEGER NOT NULL,
+    low_water   INTEGER NOT NULL,
+    last_id     INTEGER NOT NULL,
+    seen_at     INTEGER NOT NULL
+);
+
+CREATE TABLE counts (
+    channel     TEXT NOT NULL,
+    destination TEXT NOT NULL,
+    slot        INTEGER NOT NULL,
+    duplicates  INTEGER NOT NULL,
+    dead        INTEGER NOT NULL,
+    pending     INTEGER NOT NULL,
+    cleared     INTEGER NOT NULL,
+    delivered   INTEGER NOT NULL,
+    dropped     INTEGER NOT NULL,
+    PRIMARY KEY (channel, destination, slot)
+) WITHOUT ROWID;
+
+CREATE TABLE lanes (
+    channel     TEXT NOT NULL,
+    destination TEXT NOT NULL,
+    known_at    INTEGER NOT NULL,
+    retain      INTEGER NOT NULL,
+    keep_bodies BOOLEAN NOT NULL,
+    paused      BOOLEAN NOT NULL DEFAULT FALSE,
+    PRIMARY KEY (channel, destination)
+) WITHOUT ROWID;
+
+CREATE TABLE jobs (
+    id          INTEGER PRIMARY KEY,
+    status      TEXT NOT NULL,
+    owner       INTEGER,
+    request     TEXT NOT NULL,
+    total       INTEGER NOT NULL DEFAULT 0,
+    succeeded   INTEGER NOT NULL DEFAULT 0,
+    dropped     INTEGER NOT NULL DEFAULT 0,
+    failed      INTEGER NOT NULL DEFAULT 0,
+    created_at  INTEGER NOT NULL,
+    finished_at INTEGER
+);
+
+CREATE TABLE job_items (
+    job_id     INTEGER NOT NULL,
+    message_id INTEGER NOT NULL,
+    PRIMARY KEY (job_id, message_id)
+) WITHOUT ROWID;

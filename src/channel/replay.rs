@@ -1,0 +1,109 @@
+//! One attempt at each unfinished part of a message. A first execution is the same walk.
+
+use futures_util::future::join_all;
+
+use super::{
+    Channel, Context, Delivery, Destination, Failure, FailureKind, Name, Record,
+    delivery::{Progress, Retries, Work},
+    record::PROCESSORS,
+};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ReplayOptions {
+    /// Send only to these, even if they are new since the message failed.
+    pub destinations: Option<Vec<Name>>,
+    /// Use a new idempotency key even where an earlier outcome is unknown.
+    pub new_key: bool,
+}
+
+/// Hears each part's result as soon as it is known.
+pub(crate) trait Observer: Sync {
+    fn settled(&self, name: &Name, delivery: Delivery);
+
+    /// Makes the one attempt. The server first waits for its turn, and may leave the work pending.
+    fn send(&self, destination: &Destination, work: &mut Work) -> impl Future<Output = ()> + Send {
+        destination.send(work, Retries::None)
+    }
+}
+
+impl Channel {
+    /// Runs the processors again, then tries each of `parts` once. Every one of them is settled.
+    ///
+    /// Where `parts` holds the processors, it stands for all destinations that the message has not
+    /// reached, and is settled last, so that a crash in between leaves it to be done again.
+    pub(crate) async fn attempt(
+        &self,
+        record: &Record,
+        parts: &[Name],
+        options: &ReplayOptions,
+        observer: &impl Observer,
+    ) -> Context {
+        let mut run = Work::new(record.start(), Progress::default());
+        let passed = self.process(&mut run, Retries::None).await;
+        let context = run.context.clone();
+        let run = run.into_delivery();
+        let from_start = parts.iter().any(|name| &**name == PROCESSORS);
+        let mut targets: Vec<&Name> = parts.iter().filter(|name| &***name != PROCESSORS).collect();
+        if passed {
+            let named = |name: &Name| options.destinations.iter().flatten().any(|it| it == name);
+            let all = self.0.destinations.iter().map(|destination| &destination.name);
+            let unreached = all.filter(|name| !record.parts.contains_key(*name));
+            targets.extend(unreached.filter(|name| from_start || named(name)));
+            let mut attempts = Vec::new();
+            for name in targets {
+                let work = Work::new(context.clone(), next_progress(record, name, options));
+                attempts.push(async move {
+                    observer.settled(name, self.attempt_at(name, work, options, observer).await);
+                });
+            }
+            join_all(attempts).await;
+        } else {
+            for name in targets {
+                let progress = record.parts.get(name).map(|part| part.progress).unwrap_or_default();
+                observer.settled(name, Delivery { progress, ..run.clone() });
+            }
+        }
+        if from_start {
+            observer.settled(&PROCESSORS.into(), run);
+        }
+        context
+    }
+
+    async fn attempt_at(
+        &self,
+        name: &Name,
+        mut work: Work,
+        options: &ReplayOptions,
+        observer: &impl Observer,
+    ) -> Delivery {
+        let wanted = options.destinations.as_ref().is_none_or(|only| only.contains(name));
+        let why_not = match self.destination(name) {
+            None => "this destination is no longer configured; name another in `destinations`",
+            Some(_) if !wanted => {
+                "the replay that got past the processors left this destination out"
+            }
+            Some(destination) => {
+                if destination.prepare(&mut work, Retries::None).await {
+                    observer.send(destination, &mut work).await;
+                }
+                return work.into_delivery();
+            }
+        };
+        work.bury(Failure::imposed(name, FailureKind::Error, why_not));
+        work.into_delivery()
+    }
+}
+
+/// Receivers cache refusals, so a key is reused only where the receiver may have acted on it.
+fn next_progress(record: &Record, name: &Name, options: &ReplayOptions) -> Progress {
+    let Some(earlier) = record.parts.get(name).map(|part| part.progress) else {
+        return Progress::default();
+    };
+    let keep_key = earlier.in_doubt && !options.new_key;
+    Progress {
+        key_generation: earlier.key_generation.wrapping_add(u32::from(!keep_key)),
+        in_doubt: keep_key,
+        prepared: false,
+        ..earlier
+    }
+}

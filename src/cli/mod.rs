@@ -1,0 +1,133 @@
+//! The `culvert` command.
+
+mod logging;
+
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::{
+    api,
+    config::{Config, Steps},
+    server::Server,
+};
+
+type Failure = Box<dyn std::error::Error>;
+
+/// Receives messages, processes them, delivers them in parallel, and keeps what fails for replay.
+///
+/// With no command, it serves ./culvert.yaml.
+#[derive(Parser)]
+#[command(
+    version,
+    args_conflicts_with_subcommands = true,
+    after_help = "Example:\n  culvert serve --config culvert.yaml"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: Serve,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    #[command(
+        after_help = "Example:\n  culvert serve --listen 0.0.0.0:8080 --database postgres://culvert@db/app"
+    )]
+    Serve(Serve),
+    /// Check a config without starting anything
+    #[command(after_help = "Example:\n  culvert check --config staging.yaml")]
+    Check(ConfigFile),
+    /// Print the OpenAPI document
+    #[command(after_help = "Example:\n  culvert openapi > openapi.json")]
+    Openapi,
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// The config file
+    #[arg(
+        short,
+        long,
+        env = "CULVERT_CONFIG",
+        default_value = "culvert.yaml",
+        value_name = "FILE"
+    )]
+    config: PathBuf,
+}
+
+#[derive(Args)]
+struct Serve {
+    #[command(flatten)]
+    file: ConfigFile,
+    /// The host and port to listen on, in place of the config's
+    #[arg(long, env = "CULVERT_LISTEN", value_name = "ADDRESS")]
+    listen: Option<String>,
+    /// sqlite://FILE or postgres://…, in place of the config's
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
+    /// Refuse to start unless a database is named
+    #[arg(long, env = "CULVERT_REQUIRE_DATABASE")]
+    require_database: bool,
+    /// How log lines are written; RUST_LOG chooses which
+    #[arg(long, env = "CULVERT_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    log_format: logging::Format,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let result = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
+        Command::Serve(arguments) => serve(arguments),
+        Command::Check(file) => check(&file),
+        Command::Openapi => {
+            api::spec().to_pretty_json().map_err(Failure::from).and_then(|spec| print(&spec))
+        }
+    };
+    result.map_or_else(
+        |error| {
+            writeln!(std::io::stderr(), "error: {error}").ok();
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn print(line: &str) -> Result<(), Failure> {
+    match writeln!(std::io::stdout(), "{line}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn check(ConfigFile { config: file }: &ConfigFile) -> Result<(), Failure> {
+    let config = Config::load(file, &Steps::default())?;
+    let names: Vec<_> = config.channels.iter().map(|it| it.hosted.channel.name()).collect();
+    if names.is_empty() {
+        return Err(format!("{}: there are no `channels`", file.display()).into());
+    }
+    print(&format!("{} is valid; channels: {}", file.display(), names.join(", ")))
+}
+
+fn serve(arguments: Serve) -> Result<(), Failure> {
+    logging::start(arguments.log_format);
+    // The usual soft limit of 1,024 files is less than limits.connections.
+    rlimit::increase_nofile_limit(1 << 20).ok();
+    let mut server = Server::builder().config_file(arguments.file.config);
+    if let Some(address) = arguments.listen {
+        server = server.listen(address);
+    }
+    if let Some(url) = arguments.database {
+        server = server.database(url);
+    }
+    if arguments.require_database {
+        server = server.require_database();
+    }
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(async { server.build().await?.run().await });
+    // A thread that is stuck on a dead disk must not keep the process alive.
+    runtime.shutdown_background();
+    Ok(result?)
+}

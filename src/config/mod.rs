@@ -1,0 +1,187 @@
+//! Reads `culvert.yaml`, and builds its channels.
+
+mod channels;
+mod limits;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+pub use channels::Steps;
+pub use limits::Limits;
+
+use crate::{
+    channel::{Content, Format},
+    engine::Hosted,
+    push::HttpSource,
+    setting::Span,
+    store::{Location, lanes::Retention},
+};
+use channels::{Assembler, ChannelSettings};
+use yaml::{At, Environment};
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+/// Beside the config file. Holds the default database and the admin token.
+pub const DATA_FOLDER: &str = "culvert-data";
+
+/// A config that cannot be used, with the file and line.
+#[derive(Debug)]
+pub struct ConfigError {
+    file: PathBuf,
+    error: yaml::Error,
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = self.error.place.map(|it| format!(":{}:{}", it.line, it.column));
+        write!(f, "{}{}: {}", self.file.display(), place.unwrap_or_default(), self.error)
+    }
+}
+
+impl std::error::Error for ConfigError {}
+
+#[derive(Deserialize)]
+struct FileSettings {
+    listen: Option<Address>,
+    admin_listen: Option<Address>,
+    database: Option<At<String>>,
+    retain: Option<Span>,
+    keep_bodies: Option<bool>,
+    shutdown_grace: Option<Span>,
+    orphan_after: Option<Span>,
+    limits: Option<Limits>,
+    #[serde(default)]
+    channels: IndexMap<String, At<ChannelSettings>>,
+}
+
+/// A host and port to listen on.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Address(pub String);
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.trim().rsplit_once(':') {
+            Some((host, port))
+                if !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok() =>
+            {
+                Ok(Self(text.trim().to_owned()))
+            }
+            _ => Err(format!(
+                "{text:?} is not an address; give a host and port, such as 127.0.0.1:8080"
+            )),
+        }
+    }
+}
+
+/// A channel with the source that feeds it.
+pub struct Served {
+    pub hosted: Hosted,
+    pub source: HttpSource,
+}
+
+pub struct Config {
+    /// What relative paths start from.
+    pub folder: PathBuf,
+    pub listen: Address,
+    pub admin_listen: Option<Address>,
+    pub database: Option<Location>,
+    pub retention: Retention,
+    pub shutdown_grace: Duration,
+    pub orphan_after: Duration,
+    pub limits: Limits,
+    pub channels: Vec<Served>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            folder: ".".into(),
+            listen: Address("127.0.0.1:8080".into()),
+            admin_listen: None,
+            database: None,
+            retention: Retention::default(),
+            shutdown_grace: Duration::from_secs(20),
+            orphan_after: Duration::from_secs(600),
+            limits: Limits::default(),
+            channels: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    /// Reads and checks a file. It touches neither the network nor the database.
+    pub fn load(file: &Path, steps: &Steps) -> Result<Self, ConfigError> {
+        let folder = file.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
+        let text = read(file).map_err(|message| yaml::Error { place: None, message });
+        let config = text
+            .and_then(|text| Self::parse(&text, folder, &|name| std::env::var(name).ok(), steps));
+        config.map_err(|error| ConfigError { file: file.to_owned(), error })
+    }
+
+    fn parse(
+        text: &str,
+        folder: &Path,
+        variables: &dyn Fn(&str) -> Option<String>,
+        steps: &Steps,
+    ) -> Result<Self, yaml::Error> {
+        let mut environment = Environment::new(variables);
+        let file: FileSettings = yaml::parse(text, &mut environment)?.read()?;
+        let defaults = Self::default();
+        let database = file.database.map(|At(place, url)| match Location::parse(&url) {
+            Ok(Location::File(path)) => Ok(Location::File(folder.join(path))),
+            other => other.map_err(|why| place.error(why)),
+        });
+        let retention = Retention {
+            retain: file.retain.map_or(defaults.retention.retain, |it| it.0),
+            keep_bodies: file.keep_bodies.unwrap_or(defaults.retention.keep_bodies),
+        };
+        let limits = file.limits.unwrap_or_default();
+        let assembler = Assembler {
+            folder,
+            limits: limits.expression,
+            retention,
+            secrets: &environment.used,
+            steps,
+        };
+        let channels =
+            file.channels.into_iter().map(|(name, settings)| assembler.channel(&name, settings));
+        Ok(Self {
+            folder: folder.to_owned(),
+            listen: file.listen.unwrap_or(defaults.listen),
+            admin_listen: file.admin_listen,
+            database: database.transpose()?,
+            retention,
+            shutdown_grace: file.shutdown_grace.map_or(defaults.shutdown_grace, |it| it.0),
+            orphan_after: file.orphan_after.map_or(defaults.orphan_after, |it| it.0),
+            limits,
+            channels: channels.collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+fn read(file: &Path) -> Result<String, String> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let read =
+        std::fs::File::open(file).and_then(|it| it.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+    if read.map_err(|error| format!("cannot read the config: {error}; name one with --config"))?
+        as u64
+        == MAX_FILE_BYTES
+    {
+        return Err("the config is larger than 16 MiB".into());
+    }
+    let content = Content::new(Format::Text, bytes, None);
+    let text = content.text().map_err(|_| "the config is not UTF-8 text; save it as UTF-8")?;
+    Ok(text.into_owned())
+}

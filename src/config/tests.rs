@@ -1,0 +1,78 @@
+use super::*;
+
+const GOOD: &str = "\
+channels:
+  orders:
+    source:
+      http: { token: \"${TOKEN}\" }
+    processors:
+      - name: paid
+        filter: .paid
+    destinations:
+      billing:
+        http: { url: \"http://127.0.0.1:1/{{ .id }}\" }
+        timeout: 15s
+";
+
+fn parse(text: &str) -> Result<Config, yaml::Error> {
+    let variables = |name: &str| (name == "TOKEN").then(|| "a: \"b\" #{c}".to_owned());
+    Config::parse(text, "/etc".as_ref(), &variables, &Steps::default())
+}
+
+#[test]
+fn each_mistake_is_reported_with_its_line_and_cause() {
+    for (good, bad, line, cause) in [
+        ("filter:", "filtr:", 7, "did you mean `filter`?"),
+        ("timeout:", "timout:", 11, "did you mean `timeout`?"),
+        ("processors:", "steps:", 5, "valid here: source, format"),
+        ("{ url", "{ uri", 10, "did you mean `url`?"),
+        ("${TOKEN}", "${MISSING}", 4, "MISSING is not set"),
+        ("${TOKEN}", "${MISSING:-}", 4, "cannot be empty"),
+        ("{ token: \"${TOKEN}\" }", "{}", 4, "public: true"),
+        (".paid", ".paid |", 7, "invalid jq"),
+        (".paid", "{a: .b}", 7, "needs quotes"),
+        (".paid", ".paid\n        transform: .", 8, "only one of"),
+        ("15s", "15", 11, "not a duration"),
+        ("15s", "\"${TOKEN}\"", 11, "\"${TOKEN}\" is not a duration"),
+        ("15s", "15s\n        timeout: 1s", 12, "stands twice"),
+        ("15s", "15s\n        when:", 12, "no value"),
+        ("15s", "15s\n        concurrency: 0", 12, "nonzero"),
+        ("15s", "15s\n        retry: { on: [200] }", 12, "not a status"),
+        ("1/{{", "1{{", 10, "only in the path"),
+        ("billing:", "bill ing:", 9, "not a valid name"),
+        ("      - name: paid\n       ", "      -", 6, "`name` is missing"),
+        ("    source", "\tsource", 3, "invalid YAML"),
+        ("channels:", "database: mysql://u:secret@h\nchannels:", 1, "starts with sqlite://"),
+        ("channels:", "limits: { depth: 9999 }\nchannels:", 1, "limits.depth"),
+    ] {
+        let Err(error) = parse(&GOOD.replace(good, bad)) else { panic!("{bad} was accepted") };
+        assert!(error.message.contains(cause), "{bad}: {error}");
+        assert_eq!(error.place.unwrap().line, line, "{bad}: {error}");
+        assert!(!error.message.contains("secret@") && !error.message.contains("#{c}"), "{error}");
+    }
+}
+
+#[test]
+fn anchors_variables_and_spellings_are_understood() {
+    let text = "\
+x-patient: &patient { timeout: 2 Minutes, retry: { attempts: \"${TRIES:-3}\" } }
+database: sqlite://data/c.db
+channels:
+  a:
+    source: { http: { token: [0123, \"$${literal}\"] } }
+    format: TEXT
+    destinations:
+      out: { <<: *patient, log: }
+";
+    let config = parse(&text.replace('\n', "\r\n")).unwrap();
+    assert!(
+        matches!(config.database, Some(Location::File(path)) if path == Path::new("/etc/data/c.db"))
+    );
+    let Served { hosted, source } = &config.channels[0];
+    let destination = hosted.channel.destination("out").unwrap();
+    assert_eq!((destination.timeout.as_secs(), destination.retry.attempts), (120, 3));
+    for token in ["0123", "${literal}"] {
+        let request = hyper::Request::post("/").header("authorization", format!("bearer {token}"));
+        assert!(source.authorize(&request.body(()).unwrap().into_parts().0));
+    }
+}

@@ -1,0 +1,53 @@
+//! `${NAME}`, `${NAME:-default}`, and `$${` for a literal `${`.
+
+pub struct Environment<'a> {
+    lookup: &'a dyn Fn(&str) -> Option<String>,
+    /// Every value that was filled in. Any of them may be a secret.
+    pub used: Vec<String>,
+}
+
+impl<'a> Environment<'a> {
+    pub fn new(lookup: &'a dyn Fn(&str) -> Option<String>) -> Self {
+        Self { lookup, used: Vec::new() }
+    }
+
+    pub fn fill(&mut self, mut text: &str) -> Result<String, String> {
+        let mut filled = String::new();
+        while let Some((before, rest)) = text.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                filled.extend([before, "${"]);
+                text = rest;
+                continue;
+            }
+            let (reference, after) = rest
+                .split_once('}')
+                .ok_or("`${` has no closing `}`; write `$${` for a literal one")?;
+            filled += before;
+            filled += &self.value(reference)?;
+            text = after;
+        }
+        Ok(filled + text)
+    }
+
+    fn value(&mut self, reference: &str) -> Result<String, String> {
+        let (name, default) =
+            reference.split_once(":-").map_or((reference, None), |(name, it)| (name, Some(it)));
+        if name.is_empty()
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            || reference.contains("${")
+        {
+            return Err(
+                "write a variable as ${NAME} or ${NAME:-default}, or `$${` for a literal `${`"
+                    .into(),
+            );
+        }
+        match ((self.lookup)(name), default) {
+            (Some(value), default) if !value.is_empty() || default.is_none() => {
+                self.used.push(value.clone());
+                Ok(value)
+            }
+            (_, Some(default)) => Ok(default.to_owned()),
+            _ => Err(format!("the environment variable {name} is not set")),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! `http`: sends each message as the body of a request.
+
+mod client;
+mod reply;
+mod target;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http_body_util::Full;
+use hyper::{
+    Method, Request,
+    header::{self, HeaderName, HeaderValue},
+};
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use crate::{
+    channel::{Context, Deliver, Receipt, StepError, text},
+    expr::Limits,
+};
+use reply::Judge;
+use target::{Header, Name, Url};
+
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+const USER_AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("culvert/", env!("CARGO_PKG_VERSION")));
+
+#[derive(Debug, Deserialize)]
+pub struct Settings {
+    url: Url,
+    #[serde(default)]
+    method: Verb,
+    #[serde(default)]
+    headers: IndexMap<Name, Header>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum Verb {
+    #[default]
+    Post,
+    Put,
+    Patch,
+    Delete,
+}
+
+/// What the destination takes from the config around it.
+pub struct Surroundings<'a> {
+    pub limits: Limits,
+    pub timeout: Duration,
+    /// The statuses that are retried, in place of the usual ones.
+    pub retry_on: Option<Vec<u16>>,
+    /// Values that must not be stored, should a receiver echo them.
+    pub secrets: &'a [String],
+}
+
+pub struct Http {
+    client: client::Client,
+    method: Method,
+    url: Url,
+    headers: Vec<(HeaderName, Header)>,
+    judge: Judge,
+}
+
+impl Http {
+    pub fn new(settings: Settings, around: Surroundings) -> Result<Self, String> {
+        let Settings { url, method, headers } = settings;
+        let mut secrets = around.secrets.to_vec();
+        secrets.extend(url.secrets());
+        secrets.extend(headers.iter().flat_map(|(name, value)| value.secrets(name)));
+        let headers =
+            headers.into_iter().map(|(name, value)| (name.0, value.with_limits(around.limits)));
+        Ok(Self {
+            client: client::new(around.timeout)?,
+            method: match method {
+                Verb::Post => Method::POST,
+                Verb::Put => Method::PUT,
+                Verb::Patch => Method::PATCH,
+                Verb::Delete => Method::DELETE,
+            },
+            url: url.with_limits(around.limits),
+            headers: headers.collect(),
+            judge: Judge::new(around.retry_on, secrets, around.timeout),
+        })
+    }
+
+    async fn request(&self, cx: &Context) -> Result<Request<Full<bytes::Bytes>>, StepError> {
+        let content = cx.message().content();
+        let mut request = Request::new(Full::new(content.bytes().clone()));
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = self.url.render(cx).await.map_err(|error| error.about("url"))?;
+        let headers = request.headers_mut();
+        headers.reserve(4 + self.headers.len());
+        headers.insert(header::CONTENT_TYPE, target::header_value(content.content_type())?);
+        headers.insert(IDEMPOTENCY_KEY, target::header_value(&cx.idempotency_key())?);
+        headers.insert(header::USER_AGENT, USER_AGENT);
+        for (name, value) in &self.headers {
+            headers
+                .insert(name, value.render(cx).await.map_err(|error| error.about(name.as_str()))?);
+        }
+        Ok(request)
+    }
+}
+
+#[async_trait]
+impl Deliver for Http {
+    async fn deliver(&self, cx: &Context) -> Result<Receipt, StepError> {
+        let started = tokio::time::Instant::now();
+        match self.client.request(self.request(cx).await?).await {
+            Ok(response) => self.judge.read(response, started).await,
+            Err(error) => {
+                // The URL is left out: many hold a secret.
+                let cause = std::error::Error::source(&error).unwrap_or(&error);
+                let cause = text::with_sources(cause);
+                Err(match error.is_connect() {
+                    true => StepError::transient(format!("cannot connect: {cause}")),
+                    false => StepError::unknown(format!("no answer: {cause}")),
+                })
+            }
+        }
+    }
+}

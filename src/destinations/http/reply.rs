@@ -1,0 +1,100 @@
+//! What a receiver's answer means.
+
+use std::time::{Duration, SystemTime};
+
+use http_body_util::BodyExt;
+use hyper::{
+    HeaderMap, Response,
+    body::{Body, Incoming},
+    header,
+};
+use tokio::time::{Instant, timeout_at};
+
+use crate::channel::{Content, Format, Receipt, StepError, text};
+
+/// A longer answer is not read to its end, and its connection is closed.
+const MAX_READ_BYTES: usize = 64 << 10;
+const MAX_READ_TIME: Duration = Duration::from_secs(2);
+const QUOTED_BYTES: usize = 200;
+/// Masking anything shorter would garble ordinary words and numbers.
+const SHORTEST_SECRET: usize = 6;
+
+pub struct Judge {
+    retry_on: Option<Vec<u16>>,
+    secrets: Vec<String>,
+    timeout: Duration,
+}
+
+impl Judge {
+    pub fn new(retry_on: Option<Vec<u16>>, secrets: Vec<String>, timeout: Duration) -> Self {
+        let spellings = secrets
+            .iter()
+            .map(|it| it.trim())
+            .filter(|it| it.len() >= SHORTEST_SECRET)
+            .flat_map(|it| {
+                let in_json =
+                    serde_json::to_string(it).unwrap_or_default().trim_matches('"').to_owned();
+                let in_url =
+                    percent_encoding::utf8_percent_encode(it, percent_encoding::NON_ALPHANUMERIC);
+                [it.to_owned(), in_json.replace('/', "\\/"), in_json, in_url.to_string()]
+            });
+        let mut secrets: Vec<_> = spellings.collect();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.dedup();
+        Self { retry_on, secrets, timeout }
+    }
+
+    pub async fn read(
+        &self,
+        response: Response<Incoming>,
+        started: Instant,
+    ) -> Result<Receipt, StepError> {
+        let (head, mut body) = response.into_parts();
+        let mut bytes = Vec::new();
+        if !body.is_end_stream() {
+            // The status is the outcome, so a body that drips or breaks must not turn it into a timeout.
+            let deadline =
+                (Instant::now() + MAX_READ_TIME).min(started + self.timeout.mul_f64(0.9));
+            while bytes.len() < MAX_READ_BYTES
+                && let Ok(Some(Ok(frame))) = timeout_at(deadline, body.frame()).await
+            {
+                bytes.extend(frame.into_data().unwrap_or_default());
+            }
+        }
+        let status = head.status.as_u16();
+        if head.status.is_success() {
+            return Ok(Receipt::http(status, ""));
+        }
+        let answer = self.masked(&head.headers, bytes);
+        let words: Vec<_> = answer.split_whitespace().take(QUOTED_BYTES).collect();
+        let message = match text::excerpt(&words.join(" "), QUOTED_BYTES) {
+            _ if head.status.is_redirection() => {
+                format!("HTTP {status}: redirects are not followed; change the url")
+            }
+            quoted if quoted.is_empty() => format!("HTTP {status}"),
+            quoted => format!("HTTP {status}: {quoted}"),
+        };
+        let retried = match &self.retry_on {
+            Some(statuses) => statuses.contains(&status),
+            None => matches!(status, 408 | 425 | 429 | 500..),
+        };
+        let error =
+            if retried { StepError::transient(message) } else { StepError::rejected(message) };
+        let wait = retry_after(&head.headers).unwrap_or_default();
+        Err(error.retry_after(wait).with_receipt(Receipt::http(status, &answer)))
+    }
+
+    fn masked(&self, headers: &HeaderMap, bytes: Vec<u8>) -> String {
+        let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let text = Content::new(Format::Text, bytes, content_type).lossy_text().into_owned();
+        self.secrets.iter().fold(text, |text, secret| text.replace(secret, "***"))
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
+    match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
+    }
+}

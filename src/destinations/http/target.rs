@@ -1,0 +1,207 @@
+//! A request's URL and headers, in which a message's values stay values.
+
+use hyper::{
+    Uri,
+    header::{HeaderName, HeaderValue},
+};
+use percent_encoding::{
+    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
+};
+use serde::Deserialize;
+
+use crate::{
+    channel::{Context, StepError},
+    expr::{Limits, Piece, Template},
+    setting::is_credential,
+};
+
+const IN_VALUES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// What a browser would escape in a URL that someone typed.
+const IN_LITERALS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+const MAX_HEADER_BYTES: usize = 16 << 10;
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Template")]
+pub struct Url {
+    template: Template,
+    constant: Option<Uri>,
+}
+
+impl TryFrom<Template> for Url {
+    type Error = String;
+
+    fn try_from(template: Template) -> Result<Self, String> {
+        let after_scheme = template.head().split_once("://").unwrap_or_default().1;
+        if template.constant().is_none() && !after_scheme.contains(['/', '?']) {
+            return Err("an expression may stand only in the path or query, after the host".into());
+        }
+        let example = utf8_percent_encode(template.example("x").trim(), IN_LITERALS).to_string();
+        let uri: Uri = example.parse().map_err(|error| format!("the URL is not valid: {error}"))?;
+        let authority = uri.authority().filter(|it| !it.host().is_empty());
+        let Some(authority) =
+            authority.filter(|_| matches!(uri.scheme_str(), Some("http" | "https")))
+        else {
+            return Err("the URL must start with http:// or https:// and a host".into());
+        };
+        if authority.as_str().contains('@') {
+            return Err(
+                "the URL cannot hold a user or password; send an Authorization header".into()
+            );
+        }
+        if authority.as_str() != authority.host() && authority.port_u16().is_none() {
+            return Err("the URL's port is not a number up to 65535".into());
+        }
+        Ok(Self { constant: template.constant().map(|_| uri), template })
+    }
+}
+
+impl Url {
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { template: self.template.with_limits(limits), ..self }
+    }
+
+    pub fn secrets(&self) -> Vec<String> {
+        let example = self.template.example("");
+        let pairs = example.split_once('?').unwrap_or_default().1.split('&');
+        let secret =
+            pairs.filter_map(|pair| pair.split_once('=')).filter(|(name, _)| is_credential(name));
+        secret.map(|(_, value)| value.to_owned()).collect()
+    }
+
+    pub async fn render(&self, cx: &Context) -> Result<Uri, StepError> {
+        if let Some(uri) = &self.constant {
+            return Ok(uri.clone());
+        }
+        let (mut url, mut value_starts) = (String::new(), Vec::new());
+        for piece in self.template.pieces(cx).await? {
+            match piece {
+                Piece::Literal(text) => url.extend(utf8_percent_encode(text, IN_LITERALS)),
+                Piece::Value(value) => {
+                    value_starts.push(url.len());
+                    url.extend(utf8_percent_encode(&value, IN_VALUES));
+                }
+            }
+        }
+        let url = url.trim_start_matches("%20").trim_end_matches("%0A");
+        let path = url.split(['?', '#']).next().unwrap_or_default();
+        for start in value_starts.into_iter().filter(|start| *start <= path.len()) {
+            let segment_start = path[..start].rfind('/').map_or(0, |slash| slash + 1);
+            let segment = path[segment_start..].split('/').next().unwrap_or_default();
+            // Some servers decode `%2F` before they resolve dots.
+            let decoded = percent_decode_str(segment).decode_utf8_lossy();
+            if decoded.is_empty()
+                || decoded.split(['/', '\\']).any(|part| matches!(part, "." | ".."))
+            {
+                return Err(StepError::permanent(format!(
+                    "the value {decoded:?} would change the path"
+                )));
+            }
+        }
+        url.parse().map_err(StepError::permanent)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(pub HeaderName);
+
+impl TryFrom<String> for Name {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        match name.parse::<HeaderName>() {
+            Ok(name) if matches!(name.as_str(), "content-length" | "transfer-encoding") => {
+                Err(format!("{name} is set from the body"))
+            }
+            Ok(name) => Ok(Self(name)),
+            Err(_) => Err(format!("{name:?} is not a valid header name")),
+        }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Template")]
+pub struct Header {
+    template: Template,
+    constant: Option<HeaderValue>,
+}
+
+impl TryFrom<Template> for Header {
+    type Error = String;
+
+    fn try_from(template: Template) -> Result<Self, String> {
+        let example = header_value(&template.example("x")).map_err(|error| error.to_string())?;
+        Ok(Self { constant: template.constant().map(|_| example), template })
+    }
+}
+
+impl Header {
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { template: self.template.with_limits(limits), ..self }
+    }
+
+    pub fn secrets(&self, name: &Name) -> Option<String> {
+        let value = self.template.constant().filter(|_| is_credential(name.0.as_str()))?;
+        value.split_whitespace().last().map(str::to_owned)
+    }
+
+    pub async fn render(&self, cx: &Context) -> Result<HeaderValue, StepError> {
+        if let Some(value) = &self.constant {
+            return Ok(value.clone());
+        }
+        let mut text = String::new();
+        for piece in self.template.pieces(cx).await? {
+            text += match &piece {
+                Piece::Literal(literal) => literal,
+                Piece::Value(value) => value.as_str(),
+            };
+        }
+        header_value(&text)
+    }
+}
+
+pub fn header_value(text: &str) -> Result<HeaderValue, StepError> {
+    if text.len() > MAX_HEADER_BYTES {
+        return Err(StepError::permanent("a header cannot be longer than 16 KiB"));
+    }
+    let value = HeaderValue::from_bytes(text.trim().as_bytes());
+    value.map_err(|_| {
+        StepError::permanent("a header cannot hold a line break or other control character")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::channel::{Content, Message};
+
+    fn url(text: &str) -> Result<Url, String> {
+        Template::try_from(text.to_owned())?.try_into()
+    }
+
+    async fn render(template: &str, value: &str) -> Option<String> {
+        let cx = Context::new(Message::new(Content::json(value).unwrap()));
+        url(template).unwrap().render(&cx).await.ok().map(|uri| uri.to_string())
+    }
+
+    #[tokio::test]
+    async fn a_value_changes_neither_host_nor_path() {
+        let escaped = render("http://a/{{ . }}/x?q={{ . }}", "b/c?d#é @").await.unwrap();
+        assert_eq!(escaped, "http://a/b%2Fc%3Fd%23%C3%A9%20%40/x?q=b%2Fc%3Fd%23%C3%A9%20%40");
+        for value in ["", ".", "..", "../admin", "a\\..\\b"] {
+            assert_eq!(render("http://a/orders/{{ . }}", value).await, None, "{value}");
+        }
+        assert_eq!(render("http://a/.{{ . }}/b", ".").await, None);
+        assert_eq!(render("http://a/?q={{ . }}", "..").await.unwrap(), "http://a/?q=..");
+        for template in [
+            "http://{{ . }}/",
+            "http://a{{ . }}",
+            "http://a:{{ . }}/",
+            "{{ . }}",
+            "ftp://a",
+            "http://a:x/",
+        ] {
+            assert!(url(template).is_err(), "{template}");
+        }
+    }
+}

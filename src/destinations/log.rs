@@ -1,0 +1,27 @@
+//! `log`: writes each message to the server's log.
+
+use async_trait::async_trait;
+use serde::Deserialize;
+
+use crate::channel::{Context, Deliver, Receipt, StepError, text};
+
+const MAX_CONTENT_BYTES: usize = 8 << 10;
+
+#[derive(Debug, Deserialize)]
+pub struct Log {}
+
+#[async_trait]
+impl Deliver for Log {
+    async fn deliver(&self, cx: &Context) -> Result<Receipt, StepError> {
+        let message = cx.message();
+        let content = message.content();
+        let content = match content.text() {
+            Ok(text) => text::excerpt(&text, MAX_CONTENT_BYTES),
+            Err(_) => format!("({} bytes that are not text)", content.bytes().len()),
+        };
+        let destination = cx.target.as_ref().map(|(name, _)| &**name);
+        // As a field, so that line breaks and terminal codes in it are escaped.
+        tracing::info!(channel = message.channel(), destination, id = %message.id(), content, "message");
+        Ok(Receipt::default())
+    }
+}

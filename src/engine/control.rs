@@ -1,0 +1,155 @@
+//! What an operator asks of the engine: state, pause, retry and clear.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
+
+use super::{Engine, lane::Lane, route::Route};
+use crate::{
+    channel::{Failure, MessageId, Name, PROCESSORS, time},
+    store::{
+        Action, Counts, DbError, Refusal, State,
+        search::{Among, Filter, Page},
+    },
+};
+
+const PAGE: usize = 500;
+
+#[derive(Debug, thiserror::Error)]
+pub enum EngineError {
+    #[error("this server has no channel {0:?}")]
+    NoSuchChannel(Name),
+    #[error("the channel has no destination {0:?}")]
+    NoSuchDestination(Name),
+    #[error("{}", match .1 {
+        Refusal::NoSuchMessage => format!("there is no message {}", .0),
+        Refusal::Busy => format!("a replay of {} is under way", .0),
+        Refusal::NotApplicable => format!("message {} is not a dead letter", .0),
+    })]
+    Refused(MessageId, Refusal),
+    #[error("the server is stopping")]
+    Stopping,
+    #[error(transparent)]
+    Database(#[from] DbError),
+}
+
+pub struct ChannelState {
+    pub name: Name,
+    pub own: LaneState,
+    pub oldest_pending: Option<Timestamp>,
+    pub destinations: Vec<(Name, LaneState)>,
+}
+
+pub struct LaneState {
+    pub counts: Counts,
+    pub paused: bool,
+    /// Since when, and with what error, this node's breaker is open.
+    pub outage: Option<(Timestamp, String)>,
+}
+
+pub(super) fn log_dead_letter(channel: &str, id: MessageId, failure: &Failure) {
+    tracing::warn!(channel, %id, step = &*failure.step, error = failure.error, "dead letter");
+}
+
+impl Engine {
+    pub(super) fn route(&self, channel: &str) -> Result<&Arc<Route>, EngineError> {
+        self.routes.get(channel).ok_or_else(|| EngineError::NoSuchChannel(channel.into()))
+    }
+
+    pub(super) fn lane(&self, channel: &str, destination: &str) -> Option<Lane> {
+        self.routes.get(channel)?.lane(destination)
+    }
+
+    /// This node's channels, then those that only the database knows.
+    pub async fn channels(&self) -> Result<Vec<ChannelState>, DbError> {
+        let mut channels = indexmap::IndexMap::<Name, Vec<_>>::new();
+        channels.extend(self.routes.keys().map(|name| (name.clone(), Vec::new())));
+        for (id, total) in self.store.totals().await? {
+            let lane = self.lane(&id.channel, &id.destination);
+            let left_behind = total.counts.dead + total.counts.pending + total.counts.cleared > 0;
+            if lane.is_some()
+                || left_behind
+                || id.destination.is_empty() && total.counts != Counts::default()
+            {
+                let outage = lane.and_then(|it| it.breaker.outage()).map(|it| (it.since, it.error));
+                let state = LaneState { counts: total.counts, paused: total.paused, outage };
+                channels.entry(id.channel).or_default().push((
+                    id.destination,
+                    state,
+                    total.oldest_pending,
+                ));
+            }
+        }
+        let states = channels.into_iter().filter_map(|(name, lanes)| {
+            // The processors' lane sorts first.
+            let mut lanes = lanes.into_iter();
+            let (_, own, oldest) = lanes.next()?;
+            let destinations = lanes.map(|(name, state, _)| (name, state)).collect();
+            Some(ChannelState {
+                name,
+                own,
+                oldest_pending: oldest.map(time::from_millis),
+                destinations,
+            })
+        });
+        Ok(states.collect())
+    }
+
+    fn named_lane(&self, channel: &str, destination: Option<&str>) -> Result<Lane, EngineError> {
+        let name = destination.unwrap_or(PROCESSORS);
+        let lane = self.route(channel)?.lane(name).filter(|_| destination != Some(PROCESSORS));
+        lane.ok_or_else(|| EngineError::NoSuchDestination(name.into()))
+    }
+
+    pub async fn set_paused(
+        &self,
+        channel: &str,
+        destination: Option<&str>,
+        paused: bool,
+    ) -> Result<(), EngineError> {
+        let lane = self.named_lane(channel, destination)?;
+        let _no_survey_meanwhile = self.pausing.lock().await;
+        self.store.set_paused(&lane.id, paused).await?;
+        lane.set_paused(paused);
+        Ok(())
+    }
+
+    /// Makes all that waits due now.
+    pub async fn retry_now(
+        &self,
+        channel: &str,
+        destination: Option<&str>,
+    ) -> Result<(), EngineError> {
+        let chosen = self.named_lane(channel, destination)?;
+        for lane in chosen.route.lanes().filter(|it| destination.is_none() || it.id == chosen.id) {
+            self.store.hasten(&lane.id, true).await?;
+            lane.breaker.probe_now();
+            lane.expect_work(0);
+        }
+        Ok(())
+    }
+
+    pub async fn clear(&self, id: MessageId) -> Result<(), EngineError> {
+        let answer = self.inbox.ask(self.lease.term(), id, Action::Clear(None)).await?;
+        answer.map(drop).map_err(|refusal| EngineError::Refused(id, refusal))
+    }
+
+    /// Clears the letters that match, and had died when this was asked. Says how many.
+    pub async fn clear_all(&self, mut filter: Filter) -> Result<u64, EngineError> {
+        filter.until = Some(filter.until.unwrap_or(Timestamp::MAX).min(time::now()));
+        let (mut page, mut cleared) = (Page { newest_first: false, after: None, limit: PAGE }, 0);
+        loop {
+            let ids = self.store.find_ids(&filter, Among::Letters(State::Dead), page).await?;
+            let ask = |id: &MessageId| {
+                self.inbox.ask(self.lease.term(), *id, Action::Clear(filter.destination.clone()))
+            };
+            let answers = try_join_all(ids.iter().map(ask).collect::<Vec<_>>()).await?;
+            cleared += answers.iter().flatten().count() as u64;
+            if ids.len() < PAGE {
+                return Ok(cleared);
+            }
+            page.after = ids.last().copied();
+        }
+    }
+}

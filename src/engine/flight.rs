@@ -1,0 +1,181 @@
+//! One run of a message: its processors, then a hand-over to each destination's lane.
+//!
+//! Invariant: the run is reported as finished only after every destination has been reported, as
+//! delivered, skipped, dead or parked. Until then a crash leaves the run to be done again.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+
+use super::{
+    Engine,
+    inbox::Then,
+    lane::{Lane, Origin, Seat},
+    lease::Term,
+    route::Route,
+    send,
+};
+use crate::{
+    channel::{
+        Context, Delivery, DeliveryStatus, MessageId, Name, PROCESSORS, Progress, Record, Retries,
+        Work, time,
+    },
+    store::Action,
+};
+
+/// Parsed content takes about this many times its bytes.
+const PARSED_FACTOR: usize = 4;
+
+struct Flight {
+    unreported: AtomicUsize,
+    run: Mutex<Option<Delivery>>,
+}
+
+/// The duty to report one part of a message.
+pub struct Duty {
+    pub term: Term,
+    flight: Option<Arc<Flight>>,
+}
+
+impl Duty {
+    /// For a part that has a row of its own.
+    pub fn alone(term: Term) -> Self {
+        Self { term, flight: None }
+    }
+
+    pub fn report(self, engine: &Engine, lane: &Lane, work: Work) {
+        let id = work.context.message.id;
+        report(engine, self.term, lane, id, work.into_delivery());
+        self.done(engine, id);
+    }
+
+    fn done(self, engine: &Engine, id: MessageId) {
+        let last =
+            self.flight.filter(|flight| flight.unreported.fetch_sub(1, Ordering::AcqRel) == 1);
+        if let Some(run) = last.and_then(|flight| flight.run.lock().take()) {
+            engine.inbox.tell(self.term, id, Action::Report(PROCESSORS.into(), run), Then::Nothing);
+        }
+    }
+}
+
+/// Queues a part's result for the next commit.
+pub fn report(engine: &Engine, term: Term, lane: &Lane, id: MessageId, delivery: Delivery) {
+    let (channel, name) = (&*lane.id.channel, &lane.id.destination);
+    if let (DeliveryStatus::Dead, Some(failure)) = (delivery.status, &delivery.failure) {
+        super::control::log_dead_letter(channel, id, failure);
+    }
+    let then = match delivery.status {
+        DeliveryStatus::Pending => Then::Wake(lane.clone(), delivery.progress.due_at),
+        // The next message of its key can go.
+        _ if lane.destination().is_some_and(|it| it.order_by.is_some()) => {
+            Then::Wake(lane.clone(), 0)
+        }
+        _ => Then::Nothing,
+    };
+    engine.inbox.tell(term, id, Action::Report(name.clone(), delivery), then);
+}
+
+/// Starts a message that was just committed, or leaves it on disk.
+pub fn launch(engine: &Arc<Engine>, term: Term, route: Arc<Route>, context: Context) {
+    let lane = Lane::new(route, 0);
+    let size = context.size() * if context.view.is_some() { PARSED_FACTOR } else { 1 };
+    let due_at = context.message.received_at.as_millisecond();
+    let work = Work::new(context, Progress { due_at, ..Progress::default() });
+    match lane.admit(engine, Origin::Live, size) {
+        Some(seat) => drop(engine.work.spawn(run(seat, term, work, None))),
+        None => Duty::alone(term).report(engine, &lane, work),
+    }
+}
+
+/// Runs the processors, and hands the message to each destination that it has not reached
+/// according to `earlier`. Gives the sends that it started.
+pub async fn run(
+    seat: Seat,
+    term: Term,
+    mut work: Work,
+    earlier: Option<Box<Record>>,
+) -> Vec<JoinHandle<()>> {
+    let (engine, lane) = (&seat.engine, &seat.lane);
+    let may_start = !lane.is_paused() && !engine.stopping.is_cancelled();
+    if !may_start || !lane.route.channel.process(&mut work, Retries::Scheduled).await {
+        Duty::alone(term).report(engine, lane, work);
+        return Vec::new();
+    }
+    let (id, context) = (work.context.message.id, work.context.clone());
+    // After a crash, any of the sends may already have been made.
+    let progress = Progress { in_doubt: work.delivery.progress.in_doubt, ..Progress::default() };
+    let flight = Arc::new(Flight { unreported: 1.into(), run: Some(work.into_delivery()).into() });
+    let duty = || {
+        flight.unreported.fetch_add(1, Ordering::Relaxed);
+        Duty { term, flight: Some(flight.clone()) }
+    };
+    let reached = |name: &Name| earlier.as_ref().is_some_and(|it| it.parts.contains_key(name));
+
+    let (mut sends, mut preparing) = (Vec::new(), Vec::new());
+    for lane in lane.route.lanes().skip(1).filter(|lane| !reached(&lane.id.destination)) {
+        let (work, duty) = (Work::new(context.clone(), progress), duty());
+        if lane.destination().is_some_and(|it| it.processors.is_empty()) {
+            sends.extend(hand_over(engine, lane, work, duty));
+        } else {
+            preparing.push(Box::pin(prepare(engine, lane, work, duty)));
+        }
+    }
+    // A node that was given the message under another config still owes it to those destinations.
+    for name in earlier.iter().flat_map(|it| &it.route) {
+        if !reached(name) && lane.route.lane(name).is_none() {
+            let parked = Work::new(context.clone(), progress).into_delivery();
+            engine.inbox.tell(term, id, Action::Report(name.clone(), parked), Then::Nothing);
+        }
+    }
+    drop(context);
+    Duty { term, flight: Some(flight.clone()) }.done(engine, id);
+    if !preparing.is_empty() {
+        sends.extend(join_all(preparing).await.into_iter().flatten());
+    }
+    sends
+}
+
+async fn prepare(
+    engine: &Arc<Engine>,
+    lane: Lane,
+    mut work: Work,
+    duty: Duty,
+) -> Option<JoinHandle<()>> {
+    if lane.destination()?.prepare(&mut work, Retries::Scheduled).await {
+        return hand_over(engine, lane, work, duty);
+    }
+    duty.report(engine, &lane, work);
+    None
+}
+
+/// Starts a prepared delivery, or parks it.
+fn hand_over(
+    engine: &Arc<Engine>,
+    lane: Lane,
+    mut work: Work,
+    duty: Duty,
+) -> Option<JoinHandle<()>> {
+    let destination = lane.destination()?;
+    work.context.view = None;
+    let progress = &mut work.delivery.progress;
+    progress.prepared = true;
+    progress.due_at =
+        time::after(work.context.message.received_at, destination.delay).as_millisecond();
+    progress.not_before = progress.due_at;
+    let direct = destination.order_by.is_none()
+        && destination.delay.is_zero()
+        && !lane.is_paused()
+        && !lane.breaker.is_blocking();
+    match direct.then(|| lane.admit(engine, Origin::Live, work.context.size())).flatten() {
+        Some(seat) => Some(engine.work.spawn(send::deliver(seat, work, duty))),
+        None => {
+            duty.report(engine, &lane, work);
+            None
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The one way in, for every source.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use tokio::{
+    sync::{Semaphore, oneshot, watch},
+    time::{Instant, sleep, timeout_at},
+};
+
+use super::{
+    Engine,
+    inbox::{Arrived, Arriving},
+    route::Route,
+};
+use crate::{
+    channel::{
+        Context, MessageId, Record, StepError,
+        intake::{Accepted, Incoming, Intake, IntakeError, Reservation, Reuse, SenderId},
+    },
+    store::{Arrival, journal::Admission},
+};
+
+/// Senders are answered within five seconds, and one more for each [`BYTES_PER_SECOND`].
+const COMMIT_TIME: Duration = Duration::from_secs(4);
+const BYTES_PER_SECOND: usize = 8 << 20;
+/// Another node may finish a message that someone here waits for.
+const WAIT_POLL: Duration = Duration::from_millis(250);
+
+#[async_trait]
+impl Intake for Engine {
+    fn reserve(&self, channel: &str, bytes: usize) -> Result<Reservation, IntakeError> {
+        let take = |memory: &Arc<Semaphore>| {
+            memory.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
+        };
+        let reserve = || {
+            Some(Reservation {
+                of_channel: take(&self.routes.get(channel)?.memory)?,
+                overall: take(&self.memory)?,
+            })
+        };
+        reserve().ok_or_else(|| {
+            IntakeError::Unavailable(
+                "too many bytes are waiting to be stored (limits.memory)".into(),
+            )
+        })
+    }
+
+    async fn accept(&self, incoming: Incoming) -> Result<Accepted, IntakeError> {
+        let Incoming { mut context, sender_id, wait, memory } = incoming;
+        let unavailable = |why: &dyn std::fmt::Display| IntakeError::Unavailable(why.to_string());
+        let route = self.routes.get(context.message().channel());
+        let route = route.ok_or_else(|| unavailable(&"this node does not know the channel"))?;
+        let allowance = Duration::from_secs((context.size() / BYTES_PER_SECOND) as u64);
+        let deadline = Instant::now() + COMMIT_TIME + allowance;
+
+        let (reply, answer) = oneshot::channel();
+        let stored = async {
+            let view = context.view.clone();
+            let (arrival, reuse) =
+                describe(route, &mut context, sender_id).await.map_err(|it| unavailable(&it))?;
+            let (route, watched, reply) = (route.clone(), wait.is_some(), Some(reply));
+            self.inbox.arrive(Arriving {
+                arrival,
+                route,
+                view,
+                watched,
+                deadline,
+                reply,
+                _memory: memory,
+            });
+            drop(context);
+            Ok((answer.await.map_err(|_| unavailable(&"the server is stopping"))??, reuse))
+        };
+        let stored = timeout_at(deadline, stored).await;
+        let (Arrived { id, admission, progress }, reuse) =
+            stored.map_err(|_| unavailable(&"the database did not answer in time"))??;
+        let (id, duplicate) = match admission {
+            Admission::Stored => (id, false),
+            Admission::Duplicate { of, same_body: false } if reuse == Reuse::Refused => {
+                return Err(IntakeError::KeyReused(of));
+            }
+            Admission::Duplicate { of, .. } => (of, true),
+        };
+        let record = match wait {
+            Some(wait) => Box::pin(self.follow(id, progress, Instant::now() + wait)).await,
+            None => None,
+        };
+        Ok(Accepted { id, duplicate, record })
+    }
+}
+
+/// Reads the keys that are stored with a message.
+async fn describe(
+    route: &Arc<Route>,
+    context: &mut Context,
+    sender_id: Option<SenderId>,
+) -> Result<(Arrival, Reuse), StepError> {
+    let key = route.channel.key(context).await;
+    let mut arrival =
+        Arrival::new(context.message.clone(), route.joined_names.clone(), key.as_deref());
+    let sender_id = match &route.dedupe {
+        Some(dedupe) => {
+            dedupe.key(context).await?.map(|id| SenderId { id, reuse: Reuse::Duplicate })
+        }
+        None => sender_id,
+    };
+    let sender_id = sender_id.filter(|it| !it.id.is_empty());
+    sender_id.iter().for_each(|it| arrival.set_sender_id(&it.id));
+    for destination in &route.channel.0.destinations {
+        if let Some(order_by) = &destination.order_by
+            && let Some(key) = order_by.key(context).await?
+        {
+            arrival.add_turn(destination.name.clone(), &key);
+        }
+    }
+    Ok((arrival, sender_id.map_or(Reuse::Duplicate, |it| it.reuse)))
+}
+
+impl Engine {
+    /// The message once nothing of it is pending, or as it stands at `deadline`.
+    async fn follow(
+        &self,
+        id: MessageId,
+        progress: Option<watch::Receiver<Record>>,
+        deadline: Instant,
+    ) -> Option<Record> {
+        let mut stored = None;
+        let here = async {
+            let mut progress = progress.clone()?;
+            progress.wait_for(|it| !it.has_pending_parts()).await.ok().map(|it| it.clone())
+        };
+        let anywhere = async {
+            if progress.is_some() {
+                sleep(WAIT_POLL).await;
+            }
+            loop {
+                stored = self.store.record(id).await.ok().flatten().or(stored.take());
+                if stored.as_ref().is_some_and(|it| !it.has_pending_parts()) {
+                    return;
+                }
+                sleep(WAIT_POLL).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            Some(record) = here => return Some(record),
+            () = anywhere => {}
+            () = tokio::time::sleep_until(deadline) => {}
+            () = self.stopping.cancelled() => {}
+        }
+        let seen_here = progress.map(|it| it.borrow().clone());
+        let finished = |it: &Record| !it.has_pending_parts();
+        seen_here
+            .clone()
+            .filter(finished)
+            .or(stored.clone().filter(finished))
+            .or(seen_here)
+            .or(stored)
+    }
+}

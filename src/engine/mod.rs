@@ -1,0 +1,177 @@
+//! The durable engine: intake, the journal's writer, lanes, retries, ownership and replay.
+//!
+//! A message is committed, acknowledged, and then goes on from memory. Whatever cannot go on at
+//! once is parked on disk, where each lane's pump finds it again.
+
+mod breaker;
+mod control;
+mod flight;
+mod heartbeat;
+mod inbox;
+mod intake;
+mod jobs;
+mod lane;
+mod lease;
+mod pump;
+mod replay;
+mod retention;
+mod route;
+mod send;
+mod survey;
+mod suspects;
+mod writer;
+
+use std::{
+    fs::File,
+    sync::{Arc, atomic::AtomicUsize},
+    time::Duration,
+};
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, Semaphore},
+    task::JoinSet,
+    time::{Instant, timeout_at},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+pub use control::{ChannelState, EngineError, LaneState};
+pub use jobs::JobRequest;
+pub use replay::ReplayRequest;
+pub use route::Hosted;
+
+use crate::{
+    channel::Name,
+    store::{DbError, SqlStore, nodes::Ending},
+};
+use inbox::Inbox;
+use lease::Lease;
+use route::Route;
+
+/// How long the last outcomes may take to be written, after the grace period.
+const FLUSH_TIME: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// Bytes that messages may hold between their first byte and their commit. One channel gets half.
+    pub memory: usize,
+    /// Bytes that committed messages may hold, over all lanes.
+    pub buffer: usize,
+    /// How long work waits for a node that knows its channel and destination.
+    pub orphan_after: Duration,
+}
+
+pub struct Engine {
+    store: SqlStore,
+    settings: Settings,
+    routes: IndexMap<Name, Arc<Route>>,
+    inbox: Inbox,
+    lease: Lease,
+    memory: Arc<Semaphore>,
+    buffered: AtomicUsize,
+    job_created: Notify,
+    pausing: tokio::sync::Mutex<()>,
+    /// Once cancelled, no new work starts.
+    stopping: CancellationToken,
+    /// Work that a stop waits for.
+    work: TaskTracker,
+    /// Loops that a stop ends.
+    loops: Mutex<JoinSet<()>>,
+    lock: Mutex<Option<File>>,
+}
+
+impl Engine {
+    pub async fn start(
+        store: SqlStore,
+        channels: Vec<Hosted>,
+        settings: Settings,
+    ) -> Result<Arc<Self>, DbError> {
+        let lock = store.lock()?;
+        if lock.is_some() {
+            // No other process can be running, so there is no silence to wait for.
+            for (node, _) in store.nodes().await? {
+                store.retire(node, Ending::Silent(Duration::ZERO)).await?;
+            }
+        }
+        let joining = Instant::now();
+        let journal = store.join().await?;
+        let routes = channels
+            .into_iter()
+            .map(|it| (it.channel.0.name.clone(), Arc::new(Route::new(it, settings.memory / 2))));
+        let engine = Arc::new(Self {
+            store,
+            settings,
+            routes: routes.collect(),
+            inbox: Inbox::default(),
+            lease: Lease::new(journal.node(), lock.is_none().then_some(joining)),
+            memory: Arc::new(Semaphore::new(settings.memory)),
+            buffered: AtomicUsize::new(0),
+            job_created: Notify::new(),
+            pausing: tokio::sync::Mutex::default(),
+            stopping: CancellationToken::new(),
+            work: TaskTracker::new(),
+            loops: Mutex::default(),
+            lock: Mutex::new(lock),
+        });
+        // Pauses must be known before the first send.
+        survey::announce(&engine).await?;
+        survey::look(&engine).await?;
+
+        let mut loops = engine.loops.lock();
+        loops.spawn(writer::run(engine.clone(), journal));
+        loops.spawn(survey::run(engine.clone()));
+        loops.spawn(suspects::run(engine.clone()));
+        loops.spawn(retention::run(engine.clone()));
+        loops.spawn(jobs::run(engine.clone()));
+        if engine.store.file().is_none() {
+            loops.spawn(heartbeat::run(engine.clone()));
+        }
+        for lane in engine.routes.values().flat_map(Route::lanes) {
+            loops.spawn(pump::run(engine.clone(), lane));
+        }
+        drop(loops);
+        Ok(engine)
+    }
+
+    /// Starts no more sends. Pushes that are under way are still stored.
+    pub fn begin_stop(&self) {
+        self.stopping.cancel();
+    }
+
+    /// Lets sends finish until `deadline`, records them, and gives back all other work.
+    pub async fn stop(&self, deadline: Instant) {
+        self.begin_stop();
+        self.work.close();
+        if timeout_at(deadline, self.work.wait()).await.is_err() {
+            tracing::warn!(
+                tasks = self.work.len(),
+                "the grace period is over; what is still under way will be repeated"
+            );
+        }
+        let deadline = Instant::now() + FLUSH_TIME;
+        let flushed = timeout_at(deadline, self.inbox.flush()).await;
+        let mut loops = std::mem::take(&mut *self.loops.lock());
+        loops.shutdown().await;
+        let node = self.lease.give_up();
+        let retired = timeout_at(deadline, self.store.retire(node, Ending::Stopped)).await;
+        if flushed.is_err() || !matches!(retired, Ok(Ok(_))) {
+            tracing::warn!(
+                "the database is unavailable; this node's work will be recovered as after a crash"
+            );
+        }
+        self.lock.lock().take();
+    }
+
+    /// Why this node cannot take messages, if it cannot.
+    pub fn trouble(&self) -> Option<String> {
+        if self.stopping.is_cancelled() {
+            return Some("the server is stopping".into());
+        }
+        self.inbox.trouble().or_else(|| self.lease.trouble())
+    }
+
+    pub fn store(&self) -> &SqlStore {
+        &self.store
+    }
+}

@@ -1,0 +1,49 @@
+//! Removes finished messages and old trash in small steps, on one node.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures_util::future::try_join_all;
+use tokio::time::{Instant, sleep};
+
+use super::Engine;
+use crate::store::{
+    Action, DbError,
+    prune::{Cursor, Rule},
+};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const TRASH_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
+/// Starting over picks up what a changed config or a very slow commit left behind the cursors.
+const START_OVER: Duration = Duration::from_secs(6 * 3600);
+
+pub async fn run(engine: Arc<Engine>) {
+    let (mut cursors, mut started) = (HashMap::new(), Instant::now());
+    loop {
+        if started.elapsed() > START_OVER {
+            (cursors, started) = (HashMap::new(), Instant::now());
+        }
+        let began = Instant::now();
+        let more = match engine.lease.is_first() {
+            true => pass(&engine, &mut cursors).await,
+            false => Ok(false),
+        };
+        let more =
+            more.inspect_err(|error| tracing::debug!(%error, "cannot prune")).unwrap_or(false);
+        // With more to do it rests for a part of what it worked, which leaves room for commits.
+        sleep(if more { began.elapsed() / 2 } else { INTERVAL }).await;
+    }
+}
+
+/// One page of each rule. Says whether there is more.
+async fn pass(engine: &Engine, cursors: &mut HashMap<Rule, Cursor>) -> Result<bool, DbError> {
+    let mut more = false;
+    for rule in engine.store.retention_rules().await? {
+        more |= engine.store.prune(rule, cursors.entry(rule).or_default()).await?;
+    }
+    let (term, trash) = (engine.lease.term(), engine.store.old_trash(TRASH_TIME).await?);
+    let purges = trash.into_iter().map(|(id, destination)| {
+        engine.inbox.ask(term, id, Action::Purge { only: Some(destination), dead_too: false })
+    });
+    let purged = try_join_all(purges.collect::<Vec<_>>()).await?;
+    Ok(more || purged.iter().any(Result::is_ok))
+}

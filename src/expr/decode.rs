@@ -1,0 +1,71 @@
+//! Checks content against its format, and parses it for expressions.
+
+use std::sync::{Arc, LazyLock};
+
+use super::{
+    Limits,
+    heavy::Share,
+    meter::{self, Exceeded, Tier},
+    value::{
+        Text, Value,
+        read::{self, ReadError},
+    },
+};
+use crate::channel::{Content, Context, Format};
+
+/// Content up to this size is parsed on the thread that received it.
+pub const QUICK_BYTES: usize = 64 << 10;
+/// The parsed message may take this many times what an expression may build.
+const INPUT_ALLOWANCE: usize = 4;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+/// Checks that the content is what its format says. Small content stays parsed for the first step.
+pub async fn decode(cx: &mut Context, limits: &Limits) -> Result<(), DecodeError> {
+    static THREADS: LazyLock<Share> = LazyLock::new(Share::default);
+    let content = cx.message().content();
+    if content.format() == Format::Bytes {
+        return Ok(());
+    }
+    if content.bytes().len() <= QUICK_BYTES {
+        match parse(content, Tier::Quick, limits) {
+            Ok(value) => {
+                cx.view = Some(Arc::new(value.map_err(DecodeError::Invalid)?));
+                return Ok(());
+            }
+            Err(_too_dense) => return check(content, limits.depth).map_err(DecodeError::Invalid),
+        }
+    }
+    let (content, depth) = (content.clone(), limits.depth);
+    let checked = THREADS.run(move || check(&content, depth)).await;
+    checked.map_err(|it| DecodeError::Unavailable(it.to_string()))?.map_err(DecodeError::Invalid)
+}
+
+fn check(content: &Content, depth: usize) -> Result<(), String> {
+    with_json(content, |json| read::check(json, depth))
+}
+
+pub(super) fn parse(
+    content: &Content,
+    tier: Tier,
+    limits: &Limits,
+) -> Result<Result<Value, String>, Exceeded> {
+    let (memory, time) = (limits.memory.saturating_mul(INPUT_ALLOWANCE), std::time::Duration::MAX);
+    let for_input = Limits { memory, time, ..*limits };
+    let tier = if tier == Tier::Chaining { Tier::Full } else { tier };
+    meter::run(tier, &for_input, || with_json(content, |json| read::parse(json, limits.depth)))
+}
+
+fn with_json<T>(
+    content: &Content,
+    read: impl FnOnce(&Text) -> Result<T, ReadError>,
+) -> Result<T, String> {
+    let json = content.to_json().map_err(|error| error.to_string())?;
+    read(&Text::input(json)).map_err(|error| error.to_string())
+}

@@ -1,0 +1,43 @@
+# Loaded after jaq's own definitions, to match jq where they differ and to add what they lack.
+
+def isnan: type == "number" and . < -infinite;
+def isnormal: isfinite and . != 0 and (isnan | not);
+
+# Later paths go first, so that removing one item does not shift the next.
+def delpaths($paths):
+  reduce ($paths | unique | reverse[]) as $path (.;
+    if $path == [] then null
+    elif getpath($path[:-1]) == null then .
+    else getpath($path) |= empty end);
+def del(f): delpaths([path(f)]);
+
+def from_entries:
+  reduce .[] as $entry ({};
+    . + {($entry | .key // .k // .name // .Name // .K // .Key | tostring):
+         ($entry | if has("value") then .value elif has("v") then .v else .Value end)});
+def with_entries(f): to_entries | map(f) | from_entries;
+
+def join($separator):
+  reduce .[] as $item (null;
+    if . == null then "" else . + $separator end + ($item | if . == null then "" else tostring end))
+  // "";
+
+def tonumber:
+  if type == "number" then .
+  else first(strings | sub("^(?<sign>-?)\\+?0*(?<digit>[0-9])"; .sign + .digit) | fromjson? | numbers)
+    // error("cannot use \(tojson | .[:80]) as a number") end;
+
+def IN(values): . as $value | any(values; . == $value);
+def IN(source; values): any(source | IN(values); .);
+def INDEX(rows; key): reduce rows as $row ({}; .[$row | key | tostring] = $row);
+def INDEX(key): INDEX(.[]; key);
+def leaf_paths: paths(scalars);
+
+def @csv: map(if type == "string" then "\"" + (split("\"") | join("\"\"")) + "\"" end) | join(",");
+def @tsv:
+  map(if type == "string" then
+    split("\\") | join("\\\\") | split("\t") | join("\\t") | split("\n") | join("\\n") | split("\r") | join("\\r")
+  end) | join("\t");
+
+def short_format_($format): if ($format | length) > 1000 then error("the date format is too long") end;
+def strftime($format): short_format_($format) | strftime_($format);

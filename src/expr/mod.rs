@@ -1,0 +1,22 @@
+//! jq expressions and templates, run so that no message can take the server down.
+//!
+//! jaq compiles and interprets. The values it works on are ours, because only the value type sees
+//! every allocation, comparison and level of nesting, and so can hold them to the [`Limits`].
+
+mod builtins;
+mod decode;
+mod expression;
+mod heavy;
+mod meter;
+mod program;
+mod regex;
+mod template;
+#[cfg(test)]
+mod tests;
+mod value;
+
+pub use decode::{DecodeError, decode};
+pub use expression::Expression;
+pub use meter::Limits;
+pub use program::Program;
+pub use template::{Piece, Template};

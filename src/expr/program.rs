@@ -1,0 +1,159 @@
+//! Compiles jq, and says where it is wrong.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use jaq_core::{
+    Compiler, Ctx, Vars,
+    compile::Undefined,
+    load::{self, Arena, File, Loader},
+};
+use serde::Deserialize;
+
+use super::{
+    builtins::{self, Metered, Terms},
+    value::{Text, Value, read},
+};
+use crate::channel::{Context, Fields, text::place_after};
+
+const VARIABLES: [&str; 3] = ["$metadata", "$properties", "$message"];
+const MAX_SOURCE_BYTES: usize = 64 << 10;
+/// jaq's parser and compiler recurse as deep as the source is long.
+const COMPILER_STACK_BYTES: usize = 256 << 20;
+
+/// A compiled jq expression.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Program(Arc<Compiled>);
+
+struct Compiled {
+    filter: jaq_core::Filter<Metered>,
+    /// Which of [`VARIABLES`] it mentions; the others are not built.
+    uses: [bool; 3],
+    chains_closures: bool,
+}
+
+impl Program {
+    pub(super) fn chains_closures(&self) -> bool {
+        self.0.chains_closures
+    }
+
+    /// The program's one result.
+    pub(super) fn run(&self, input: Value, cx: &Context) -> Result<Value, String> {
+        let Compiled { filter, uses: [metadata, properties, message], .. } = &*self.0;
+        let variables = [
+            if *metadata { fields(cx.message().metadata())? } else { Value::Null },
+            if *properties { fields(cx.properties())? } else { Value::Null },
+            if *message { message_variable(cx) } else { Value::Null },
+        ];
+        let context = Ctx::<Metered>::new(Terms(&filter.lut), Vars::new(variables));
+        let mut results = filter.id.run((context, input)).map(|result| {
+            result.map_err(|exception| match exception.get_err().map(|error| error.into_val()) {
+                Ok(Value::Str(message)) => String::from_utf8_lossy(&message).into_owned(),
+                Ok(other) => format!("error: {other}"),
+                Err(_) => "the expression stopped early".into(),
+            })
+        });
+        let first = results.next().ok_or("the expression gave no value; it must give one")??;
+        match results.next().transpose()? {
+            None => Ok(first),
+            Some(_) => Err("the expression gave several values; it must give one".into()),
+        }
+    }
+}
+
+fn fields(fields: &Fields) -> Result<Value, String> {
+    let json = Text::copy(fields.as_json().as_bytes());
+    read::parse(&json, super::meter::limits().depth + 1).map_err(|error| error.to_string())
+}
+
+fn message_variable(cx: &Context) -> Value {
+    let message = cx.message();
+    Value::object([
+        ("id", message.id().to_string().into()),
+        ("channel", Value::text(message.channel())),
+        ("received_at", format!("{:.3}", message.received_at()).into()),
+    ])
+}
+
+impl FromStr for Program {
+    type Err = String;
+
+    fn from_str(source: &str) -> Result<Self, String> {
+        if source.len() > MAX_SOURCE_BYTES {
+            return Err("the jq expression is longer than 64 KiB".into());
+        }
+        let compiler = std::thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
+        let filter = std::thread::scope(|scope| {
+            let compiling = compiler.spawn_scoped(scope, || compile(source));
+            let compiled = compiling.map_err(|error| error.to_string())?.join();
+            compiled.map_err(|_| "the jq expression cannot be compiled".to_owned())?
+        })?;
+        let uses = VARIABLES.map(|name| source.contains(name));
+        Ok(Self(Arc::new(Compiled { filter, uses, chains_closures: chains_closures(source) })))
+    }
+}
+
+/// Whether the source may define a recursive function that takes a filter. It errs towards yes.
+fn chains_closures(source: &str) -> bool {
+    let in_name = |c: char| c.is_alphanumeric() || c == '_';
+    let mut signatures =
+        source.split("def").skip(1).filter_map(|rest| rest.split_once(':')?.0.split_once('('));
+    signatures.any(|(name, parameters)| {
+        let takes_filter = parameters.split(';').any(|it| !it.trim_start().starts_with('$'));
+        // Once where it is defined, once where it calls itself, and once to start.
+        takes_filter
+            && source.split(|c| !in_name(c)).filter(|word| *word == name.trim()).count() > 2
+    })
+}
+
+impl TryFrom<String> for Program {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        source.parse()
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Program")
+    }
+}
+
+fn compile(source: &str) -> Result<jaq_core::Filter<Metered>, String> {
+    const NO_IMPORTS: &str = "expressions cannot import or include files";
+    let at = |part: &str, problem: String| {
+        let offset = part.as_ptr().addr().wrapping_sub(source.as_ptr().addr());
+        let place = place_after(source.get(..offset).unwrap_or(source));
+        format!(
+            "invalid jq at {} of the expression: {problem}",
+            place.trim_start_matches("line 1, ")
+        )
+    };
+    let unknown = || "invalid jq".to_owned();
+    let arena = Arena::default();
+    let loaded = Loader::new(builtins::definitions()).load(&arena, File { code: source, path: () });
+    let modules = loaded.map_err(|errors| {
+        let first = errors.first().and_then(|(_, error)| match error {
+            load::Error::Io(_) => Some(NO_IMPORTS.to_owned()),
+            load::Error::Lex(all) => all.first().map(|(it, part)| at(part, expected(it.as_str()))),
+            load::Error::Parse(all) => {
+                all.first().map(|(it, part)| at(part, expected(it.as_str())))
+            }
+        });
+        first.unwrap_or_else(unknown)
+    })?;
+    load::import(&modules, |_| Err(String::new())).map_err(|_| NO_IMPORTS)?;
+    let compiler = Compiler::default().with_funs(builtins::functions()).with_global_vars(VARIABLES);
+    compiler.compile(modules).map_err(|errors| {
+        let first = errors.iter().flat_map(|(_, all)| all).next();
+        first.map_or_else(unknown, |(name, undefined)| match undefined {
+            Undefined::Filter(arity) => at(name, format!("there is no function {name}/{arity}")),
+            other => at(name, format!("there is no {} {name}", other.as_str())),
+        })
+    })
+}
+
+fn expected(what: &str) -> String {
+    format!("expected {what}")
+}

@@ -1,0 +1,177 @@
+use std::time::Duration;
+
+use super::*;
+use crate::channel::{Content, Context, Format, Message};
+
+fn context(json: &str) -> Context {
+    Context::new(Message::new(Content::new(Format::Json, json.to_owned(), None)))
+}
+
+async fn run_with(limits: Limits, source: &str, json: &str) -> Result<String, String> {
+    let result = Expression::new(source.parse()?, limits).json(&mut context(json)).await;
+    result.map(|json| json.get().to_owned()).map_err(|error| error.to_string())
+}
+
+async fn run(source: &str, json: &str) -> Result<String, String> {
+    run_with(Limits { time: Duration::from_secs(60), ..Limits::default() }, source, json).await
+}
+
+#[tokio::test]
+async fn numbers_keep_their_digits_and_keys_their_order() {
+    let json =
+        r#"{"z":9007199254740993,"b":123456789012345678901234567890,"p":0.10,"n":-0,"e":1E3}"#;
+    assert_eq!(run(".", json).await.unwrap(), json);
+    let deleted = run("del(.z, .missing.inner)", json).await.unwrap();
+    assert_eq!(deleted, r#"{"b":123456789012345678901234567890,"p":0.10,"n":-0,"e":1E3}"#);
+    assert_eq!(run(".z == 9007199254740992", json).await.unwrap(), "false");
+}
+
+#[tokio::test]
+async fn answers_as_jq_does() {
+    for (source, json, expected) in [
+        (".a.b[2] = 1", "{}", r#"{"a":{"b":[null,null,1]}}"#),
+        ("del(.[0, 1])", "[1,2,3]", "[3]"),
+        ("del(.[] | select(. > 1))", "[1,2,3]", "[1]"),
+        ("del(.[1:])", "[1,2,3]", "[1]"),
+        ("[4 / 2, 1 / 4, 7.9 % 2, (19.5 * 100 | round)]", "0", "[2,0.25,1,1950]"),
+        (".[1:3] + .[-1:]", r#""aéb☃""#, r#""éb☃""#),
+        (r#"join("-")"#, r#"["a",null,1]"#, r#""a--1""#),
+        (r#"gsub("(?<d>\\d)"; "<\(.d)>")"#, r#""a1b2""#, r#""a<1>b<2>""#),
+        (
+            r#"[test("B"; "i"), match("b").offset, [splits("b")]]"#,
+            r#""ébc""#,
+            r#"[true,1,["é","c"]]"#,
+        ),
+        ("map(tonumber)", r#"["007","-1.50",3]"#, "[7,-1.50,3]"),
+        ("with_entries(.value += 1) * {c: {d: 1}}", r#"{"b":1}"#, r#"{"b":2,"c":{"d":1}}"#),
+        ("sort", r#"[{},[],"a",1,true,null]"#, r#"[null,true,1,"a",[],{}]"#),
+        (r#"[IN(1, 2), (["a\"b", 1] | @csv)]"#, "2", r#"[true,"\"a\"\"b\",1"]"#),
+        (
+            r#"[indices("a"), contains("b"), split("")]"#,
+            r#""aba""#,
+            r#"[[0,2],true,["a","b","a"]]"#,
+        ),
+        (r#"fromdate | strftime("%Y")"#, r#""2027-01-01T00:00:00Z""#, r#""2027""#),
+        (".", r#""\ud83d\ude00 \ud83d \n""#, "\"😀 \u{fffd} \\n\""),
+        ("[range(200000)] | map(tostring) | join(\",\") | length", "0", "1288889"),
+        ("[range(100) | {(tostring): .}] | add | del(.\"5\") | .\"99\"", "0", "99"),
+    ] {
+        assert_eq!(run(source, json).await.as_deref(), Ok(expected), "{source}");
+    }
+}
+
+#[tokio::test]
+async fn a_result_is_one_json_value() {
+    for (source, cause) in [
+        ("empty", "no value"),
+        ("1, 2", "several values"),
+        ("[nan]", "NaN"),
+        ("{(1): 2}", "object key"),
+        ("1 / 0", "cannot calculate"),
+        (r#"error("no tax code")"#, "no tax code"),
+    ] {
+        let error = run(source, "0").await.unwrap_err();
+        assert!(error.contains(cause), "{source}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn runaways_stop_at_a_limit_and_name_it() {
+    let deep_text = format!("\"{}\"", "[".repeat(100_000));
+    for (source, json, cause) in [
+        ("last(repeat(1))", "0", "expression_time"),
+        ("last(range(.))", "1e18", "expression_time"),
+        ("def f: f; try f catch 1", "0", "expression_time"),
+        ("reduce range(99) as $i (0; [., .]) | . == .", "0", "expression_time"),
+        ("reduce range(99) as $i (0; [., .]) | last(..)", "0", "expression_time"),
+        (r#""ab" * 400000 | test("(a|b)*a[ab]{2000}c")"#, "0", "expression_time"),
+    ] {
+        let limits = Limits { time: Duration::from_millis(100), ..Limits::default() };
+        let error = run_with(limits, source, json).await.unwrap_err();
+        assert!(error.contains(cause), "{source}: {error}");
+    }
+    for (source, json, cause) in [
+        (r#""x" * ."#, "1e15", "expression_memory"),
+        ("[range(.)]", "1e18", "expression_memory"),
+        (".[1e12] = 1", "[]", "expression_memory"),
+        (r#"last("ab" | recurse(. + .))"#, "0", "expression_memory"),
+        ("last(recurse(. * .))", "3", "expression_memory"),
+        (r#"[range(99)] | sort_by("x" * 100000)"#, "0", "expression_memory"),
+        ("reduce range(99) as $i (0; [., .])", "0", "expression_memory"),
+        ("reduce range(.) as $i (0; [.])", "1000000", "limits.depth"),
+        ("reduce range(.) as $i (0; [.])", "129", "limits.depth"),
+        ("fromjson", &deep_text, "limits.depth"),
+        ("def f: 1 + f; f", "0", "recurses"),
+        ("def f(g): f(g + 1); f(1)", "0", "recurses"),
+        ("[range(.) | 0] as $path | null | setpath($path; 1)", "100000", "recurses"),
+    ] {
+        let limits = Limits { memory: 4 << 20, time: Duration::from_secs(60), depth: 128 };
+        let error = run_with(limits, source, json).await.unwrap_err();
+        assert!(error.contains(cause), "{source}: {error}");
+    }
+}
+
+#[test]
+fn nothing_outside_can_be_reached() {
+    for source in [
+        "env",
+        "$ENV",
+        "halt",
+        "halt_error",
+        "input",
+        "input_filename",
+        "debug",
+        r#"import "data" as $data; $data"#,
+        r#"include "module"; ."#,
+    ] {
+        assert!(source.parse::<Program>().is_err(), "{source}");
+    }
+}
+
+#[test]
+fn a_mistake_is_reported_with_its_place() {
+    let error = ".a | lenght".parse::<Program>().unwrap_err();
+    assert_eq!(error, "invalid jq at column 6 of the expression: there is no function lenght/0");
+    assert!("(".repeat(60_000).parse::<Program>().is_err());
+}
+
+#[tokio::test]
+async fn only_json_is_accepted_as_json() {
+    let invalid = [
+        "",
+        "NaN",
+        "01",
+        "1.",
+        "-",
+        "+1",
+        "[1,]",
+        "{1:2}",
+        "'a'",
+        "# c\n1",
+        "1 2",
+        "\"\t\"",
+        r#""\x41""#,
+        r#""\u12""#,
+        "tru",
+        "-01",
+        "1e",
+        "1.e1",
+    ];
+    for json in invalid {
+        for padding in [0, decode::QUICK_BYTES] {
+            let mut cx = context(&format!("{}{json}", " ".repeat(padding)));
+            assert!(decode(&mut cx, &Limits::default()).await.is_err(), "{json}");
+        }
+    }
+    let error = decode(&mut context("{\n  \"é\": x}"), &Limits::default()).await.unwrap_err();
+    assert_eq!(error.to_string(), "invalid JSON at line 2, column 8: value expected");
+}
+
+#[tokio::test]
+async fn a_template_ends_each_expression_where_it_compiles() {
+    let template = Template::try_from("a{{ {x: {y: .}}.x.y }}b}}".to_owned()).unwrap();
+    let pieces = template.pieces(&context("7")).await.unwrap();
+    assert_eq!(pieces, [Piece::Literal("a"), Piece::Value("7".into()), Piece::Literal("b}}")]);
+    assert!(template.pieces(&context("null")).await.is_err());
+    assert!(Template::try_from("{{ .a".to_owned()).is_err());
+}

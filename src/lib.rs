@@ -1,0 +1,73 @@
+//! Runs messages through processors, delivers them to all destinations in parallel, and keeps
+//! every failure as a dead letter that can be replayed.
+//!
+//! A [`Channel`] works alone, with no server and no database:
+//!
+//! ```
+//! use culvert::{Channel, Destination, MemoryStore};
+//! use serde_json::{Value, json};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let channel = Channel::builder("orders")
+//!     .filter("paid-only", |cx| Ok(cx.content::<Value>()?["paid"] == true))
+//!     .process("classify", |cx| cx.set_property("tier", "gold"))
+//!     .destination(Destination::new("billing", async |cx| {
+//!         println!("billing {}", cx.content::<Value>()?);
+//!         Ok(())
+//!     }))
+//!     .dead_letters(MemoryStore::new())
+//!     .build()?;
+//!
+//! let result = match channel.execute(&json!({"paid": true})).await {
+//!     Ok(result) => result,
+//!     Err(error) => channel.replay(error.into_message()).await?,
+//! };
+//! assert!(!result.is_dropped());
+//! # Ok(()) }
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `sql` | `SqlStore`: dead letters in SQLite or Postgres |
+//! | `server` (default) | `Server`: the same channels behind a durable journal, with retries and a REST API |
+
+// The smaller builds leave out the callers of some shared internals; the full build checks for dead code.
+#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
+
+mod channel;
+#[cfg(feature = "sql")]
+mod store;
+
+#[cfg(feature = "server")]
+mod api;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "server")]
+mod config;
+#[cfg(feature = "server")]
+mod destinations;
+#[cfg(feature = "server")]
+mod engine;
+#[cfg(feature = "server")]
+mod expr;
+#[cfg(feature = "server")]
+mod processors;
+#[cfg(feature = "server")]
+mod push;
+#[cfg(feature = "server")]
+mod server;
+#[cfg(feature = "server")]
+mod setting;
+
+/// For implementing [`Process`], [`Deliver`] and [`DeadLetterStore`].
+pub use async_trait::async_trait;
+pub use channel::*;
+#[cfg(feature = "sql")]
+pub use store::{DbError, SqlStore};
+#[cfg(feature = "server")]
+pub use {
+    config::ConfigError,
+    push::HttpSource,
+    server::{BoundServer, Server, ServerBuilder, ServerError},
+};

@@ -1,0 +1,8 @@
+//! The `culvert` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    culvert::cli::main()
+}

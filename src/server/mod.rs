@@ -1,0 +1,143 @@
+//! Wires the engine and the HTTP interface together, from a config file or from code.
+
+mod admin_token;
+mod builder;
+mod connections;
+mod listener;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use tokio::{net::TcpListener, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+pub use builder::ServerBuilder;
+
+use crate::{
+    api::{self, App, Audience},
+    config::{Address, ConfigError},
+    store::DbError,
+};
+
+/// Why a server cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ServerError {
+    /// The config file is wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The database cannot be used.
+    #[error(transparent)]
+    Database(#[from] DbError),
+    /// Anything else, such as an address that is in use.
+    #[error("{0}")]
+    Setup(String),
+}
+
+/// Channels behind the durable engine. It delivers from the moment it is built.
+///
+/// End it with [`run`](Self::run) or [`shutdown`](Self::shutdown): dropping it stops nothing.
+pub struct Server {
+    app: Arc<App>,
+    listen: Address,
+    admin_listen: Option<Address>,
+    grace: Duration,
+}
+
+impl Server {
+    /// Starts to describe a server.
+    pub fn builder() -> ServerBuilder {
+        ServerBuilder::default()
+    }
+
+    /// Every route, to mount in an app of your own, which then sets the limits on connections.
+    pub fn router(&self) -> axum::Router {
+        api::router(self.app.clone(), Audience::Everyone)
+    }
+
+    /// Serves until SIGTERM or Ctrl-C, then stops cleanly.
+    pub async fn run(self) -> Result<(), ServerError> {
+        let signal = stop_signal()
+            .map_err(|error| ServerError::Setup(format!("cannot watch for signals: {error}")))?;
+        self.bind().await?.run_until(signal).await;
+        Ok(())
+    }
+
+    /// Opens the addresses to listen on.
+    pub async fn bind(self) -> Result<BoundServer, ServerError> {
+        let bind = async {
+            let (main, address) = listener::bind(&self.listen).await?;
+            let Some(admin) = &self.admin_listen else {
+                return Ok((vec![(main, Audience::Everyone)], address, address));
+            };
+            let (admin, admin_address) = listener::bind(admin).await?;
+            Ok((
+                vec![(main, Audience::Senders), (admin, Audience::Operators)],
+                address,
+                admin_address,
+            ))
+        };
+        match bind.await {
+            Ok((listeners, address, admin_address)) => {
+                Ok(BoundServer { server: self, listeners, address, admin_address })
+            }
+            Err(error) => {
+                self.shutdown().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Lets sends under way finish within the grace period, records them, and gives back the rest.
+    pub async fn shutdown(self) {
+        self.app.engine.stop(Instant::now() + self.grace).await;
+    }
+}
+
+/// A [`Server`] whose addresses are open.
+pub struct BoundServer {
+    server: Server,
+    listeners: Vec<(TcpListener, Audience)>,
+    address: SocketAddr,
+    admin_address: SocketAddr,
+}
+
+impl BoundServer {
+    /// The address that takes pushes.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `stop` ends, then stops cleanly.
+    pub async fn run_until(self, stop: impl Future<Output = ()>) {
+        let Self { server: Server { app, grace, .. }, listeners, address, admin_address } = self;
+        let (stopping, mut serving) = (CancellationToken::new(), tokio::task::JoinSet::new());
+        for (listener, audience) in listeners {
+            let router = api::router(app.clone(), audience).fallback(api::no_such_route);
+            serving.spawn(listener::serve(listener, router, app.limits, stopping.clone()));
+        }
+        tracing::info!(url = %format_args!("http://{address}"), docs = %format_args!("http://{admin_address}/docs"), "listening");
+        stop.await;
+        tracing::info!(?grace, "stopping");
+        let deadline = Instant::now() + grace;
+        stopping.cancel();
+        app.engine.begin_stop();
+        tokio::time::timeout_at(deadline, serving.join_all()).await.ok();
+        app.engine.stop(deadline).await;
+        tracing::info!("stopped");
+    }
+}
+
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

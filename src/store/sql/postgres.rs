@@ -1,0 +1,83 @@
+//! Statements as Postgres takes them: rows as `unnest` of one array a column, several as one CTE.
+
+use sqlx::{Arguments, error::BoxDynError, postgres::PgArguments};
+
+use super::{Cell, Kind, Rows, Sql};
+
+/// Every statement here is meant to walk an index. Left to itself, the planner would keep a plan
+/// that it made while a table was empty, and scan a backlog of millions with it.
+macro_rules! begin {
+    ($mode:literal) => {
+        concat!(
+            "BEGIN ISOLATION LEVEL ",
+            $mode,
+            "; ",
+            "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; ",
+            "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; ",
+            "SET LOCAL jit = off; SET LOCAL statement_timeout = '60s'; ",
+            // A node that freezes with locks in hand must not hold up the others.
+            "SET LOCAL idle_in_transaction_session_timeout = '5s'",
+        )
+    };
+}
+pub const BEGIN_READ: &str = begin!("REPEATABLE READ READ ONLY");
+pub const BEGIN_WRITE: &str = begin!("READ COMMITTED");
+
+/// Joins writes that touch different rows into one statement.
+pub fn join(writes: Vec<Sql<'_>>) -> Sql<'_> {
+    let mut joined = Sql::default();
+    for (index, write) in writes.into_iter().enumerate() {
+        let start = format!("{} w{index} AS (", if index == 0 { "WITH" } else { "," });
+        joined = joined.then(super::sql!(start)).then(write).then(super::sql!(")"));
+    }
+    joined.then(super::sql!("SELECT"))
+}
+
+pub fn render(sql: &Sql<'_>) -> Result<(String, PgArguments), BoxDynError> {
+    let template = sql.text.replace("NOW_MS", "(extract(epoch FROM now()) * 1000)::bigint");
+    let (mut text, mut arguments) = (String::new(), PgArguments::default());
+    let mut parameters = sql.parameters.iter();
+    for piece in template.split('?') {
+        text += piece;
+        let number = arguments.len() + 1;
+        let mut placeholder = format!("${number}");
+        match parameters.next() {
+            None => break,
+            Some(Cell::Int(value)) => arguments.add(value)?,
+            Some(Cell::Bool(value)) => arguments.add(value)?,
+            Some(Cell::Text(value)) => arguments.add(value.as_deref())?,
+            Some(Cell::Bytes(value)) => arguments.add(value)?,
+            Some(Cell::Ids(ids)) => {
+                arguments.add(ids)?;
+                text.truncate(text.trim_end_matches("IN ").len());
+                placeholder = format!("= ANY({placeholder})");
+            }
+            Some(Cell::Rows(rows)) => {
+                add_columns(rows, &mut arguments)?;
+                let arrays: Vec<_> = (number..=arguments.len()).map(|n| format!("${n}")).collect();
+                placeholder = format!("unnest({}) AS r({})", arrays.join(", "), rows.names());
+            }
+        }
+        text += &placeholder;
+    }
+    Ok((text, arguments))
+}
+
+fn add_columns(rows: &Rows<'_>, arguments: &mut PgArguments) -> Result<(), BoxDynError> {
+    for (index, (_, kind)) in rows.columns.iter().enumerate() {
+        let cells = rows.cells.iter().skip(index).step_by(rows.columns.len());
+        macro_rules! column {
+            ($pattern:pat => $value:expr) => {{
+                let values = cells.map(|cell| if let $pattern = cell { $value } else { None });
+                arguments.add(values.collect::<Vec<_>>())?
+            }};
+        }
+        match kind {
+            Kind::Int => column!(Cell::Int(value) => *value),
+            Kind::Bool => column!(Cell::Bool(value) => Some(*value)),
+            Kind::Text | Kind::LongText => column!(Cell::Text(value) => value.as_deref()),
+            Kind::Bytes => column!(Cell::Bytes(value) => *value),
+        }
+    }
+    Ok(())
+}
