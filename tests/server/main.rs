@@ -1,0 +1,24 @@
+//! The real binary over sockets. Tests that need an installed service are ignored by default.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod admin;
+mod browser;
+mod content;
+mod dead_letters;
+mod destinations;
+mod embedded;
+mod flow;
+mod nodes;
+mod order;
+mod outages;
+mod overload;
+mod push;
+mod readme;
+mod recovery;
+mod retention;
+mod samples;
+mod startup;
+mod store_contract;
+mod tls;

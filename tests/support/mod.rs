@@ -1,0 +1,60 @@
+//! Real parts for tests and benchmarks: the binary, Postgres, and receivers on loopback.
+
+#![allow(dead_code, unused_imports, unused_macros, reason = "each suite uses its own share")]
+
+mod cable;
+mod client;
+mod postgres;
+mod process;
+mod sink;
+
+use std::time::Duration;
+
+pub use cable::{Cable, Fault};
+pub use client::{Client, Reply};
+pub use postgres::{Postgres, free_port, unprivileged};
+pub use process::{ADMIN_TOKEN, Culvert, Site, Store};
+pub use rustix::process::Signal;
+pub use serde_json::{Value, json};
+pub use sink::{Answer, Received, Sink};
+
+/// Only ever reached by a test that is failing.
+pub const DEADLINE: Duration = Duration::from_secs(60);
+
+/// Asks until there is an answer, for state in another process that sends no event.
+pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+    let ask = async {
+        loop {
+            if let Some(value) = check().await {
+                return value;
+            }
+            tokio::time::sleep(Duration::from_millis(15)).await;
+        }
+    };
+    tokio::time::timeout(DEADLINE, ask).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+/// Makes two tests of each `async fn name(store: Store)`.
+macro_rules! on_both_stores {
+    ($($test:ident),* $(,)?) => {
+        $(mod $test {
+            #[tokio::test(flavor = "multi_thread")]
+            async fn sqlite() {
+                super::$test(crate::support::Store::Sqlite).await;
+            }
+
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs Postgres"]
+            async fn postgres() {
+                super::$test(crate::support::Store::Postgres).await;
+            }
+        })*
+    };
+}
+pub(crate) use on_both_stores;
+
+/// A config with one open channel, `orders`. `settings` is YAML for that channel, not indented.
+pub fn channel(settings: &str) -> String {
+    let settings = settings.trim_matches('\n').replace('\n', "\n    ");
+    format!("channels:\n  orders:\n    source: {{ http: {{ public: true }} }}\n    {settings}\n")
+}
