@@ -43,7 +43,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let client = billing.clone();
     let channel = Channel::builder("orders")
         .filter("paid-only", |cx| Ok(cx.content::<Order>()?.paid))
-        .transform("invoice", |cx| cx.content().map(|Order { id, cents, .. }| Invoice { order: id, cents }))
+        .transform("invoice", |cx| {
+            cx.content().map(|Order { id, cents, .. }| Invoice { order: id, cents })
+        })
         .destination(Destination::new("billing", async move |cx| client.send(cx.content()?).await))
         .destination(Destination::sync("archive", |cx| {
             println!("archived {:?}", cx.content::<Invoice>()?);

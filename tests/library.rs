@@ -42,11 +42,21 @@ async fn processors_run_in_order_and_each_destination_gets_its_own_copy() {
     let (plain, changed, never) = <(Recorder, Recorder, Recorder)>::default();
     let channel = Channel::builder("numbers")
         .filter("positive", |cx| Ok(cx.content::<i32>()? > 0))
-        .processor(Processor::process_async("step", async |mut cx| cx.set_property("step", 10).map(|()| cx)))
+        .processor(Processor::process_async("step", async |mut cx| {
+            cx.set_property("step", 10).map(|()| cx)
+        }))
         .transform("add", |cx| Ok(cx.content::<i32>()? + cx.property::<i32>("step")?.unwrap()))
-        .destination(changed.named("changed").with_processor(Processor::transform_async("negate", async |cx| Ok(-cx.content::<i32>()?))))
+        .destination(
+            changed
+                .named("changed")
+                .with_processor(Processor::transform_async("negate", async |cx| {
+                    Ok(-cx.content::<i32>()?)
+                })),
+        )
         .destination(plain.named("plain"))
-        .destination(never.named("never").with_processor(Processor::filter_async("no", async |_| Ok(false))))
+        .destination(
+            never.named("never").with_processor(Processor::filter_async("no", async |_| Ok(false))),
+        )
         .build()
         .unwrap();
     let result = channel.execute(&1).await.unwrap();
@@ -54,7 +64,10 @@ async fn processors_run_in_order_and_each_destination_gets_its_own_copy() {
     assert_eq!(result.record().destination("never").unwrap().status, DeliveryStatus::Skipped);
     let dropped = channel.execute(&-1).await.unwrap();
     assert_eq!((dropped.is_dropped(), dropped.record().dropped_by()), (true, Some("positive")));
-    assert_eq!([plain.got(), changed.got(), never.got()], [vec![json!(11)], vec![json!(-11)], vec![]]);
+    assert_eq!(
+        [plain.got(), changed.got(), never.got()],
+        [vec![json!(11)], vec![json!(-11)], vec![]]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -70,13 +83,23 @@ async fn destinations_run_at_once_and_a_panic_or_hang_fails_only_its_own() {
     let channel = Channel::builder("c")
         .destination(meeting("left"))
         .destination(Destination::sync("panics", |_| panic!("oh no")))
-        .destination(Destination::new("hangs", async |_| std::future::pending().await).with_timeout(Duration::from_secs(3)))
+        .destination(
+            Destination::new("hangs", async |_| std::future::pending().await)
+                .with_timeout(Duration::from_secs(3)),
+        )
         .destination(meeting("right"))
         .build()
         .unwrap();
     let error = channel.execute(&()).await.unwrap_err();
-    let failures: Vec<_> = error.failures().map(|it| (&*it.step, it.kind.unwrap(), it.error.as_str())).collect();
-    assert_eq!(failures, [("panics", FailureKind::Error, "panicked: oh no"), ("hangs", FailureKind::Exhausted, "timed out after 3s")]);
+    let failures: Vec<_> =
+        error.failures().map(|it| (&*it.step, it.kind.unwrap(), it.error.as_str())).collect();
+    assert_eq!(
+        failures,
+        [
+            ("panics", FailureKind::Error, "panicked: oh no"),
+            ("hangs", FailureKind::Exhausted, "timed out after 3s")
+        ]
+    );
 }
 
 #[tokio::test]
@@ -89,21 +112,34 @@ async fn a_failed_message_never_travels_on() {
         .build()
         .unwrap();
     let error = channel.execute("not a bool").await.unwrap_err();
-    assert_eq!(error.failures().map(|it| (it.stage, &*it.step)).collect::<Vec<_>>(), [(Stage::Processor, "typed")]);
+    assert_eq!(
+        error.failures().map(|it| (it.stage, &*it.step)).collect::<Vec<_>>(),
+        [(Stage::Processor, "typed")]
+    );
     assert_eq!(error.context().unwrap().metadata("seen").unwrap(), Some(true));
     let unserializable = std::collections::HashMap::from([((1, 2), 3)]);
-    assert_eq!(channel.execute(&unserializable).await.unwrap_err().failures().next().unwrap().stage, Stage::Decode);
+    assert_eq!(
+        channel.execute(&unserializable).await.unwrap_err().failures().next().unwrap().stage,
+        Stage::Decode
+    );
     assert!(sink.got().is_empty());
 }
 
 #[tokio::test]
 async fn a_letter_survives_json_and_replays_only_where_it_failed() {
     let (sick, healthy) = <(Recorder, Recorder)>::default();
-    let channel = Channel::builder("c").destination(sick.named("sick")).destination(healthy.named("healthy")).build().unwrap();
+    let channel = Channel::builder("c")
+        .destination(sick.named("sick"))
+        .destination(healthy.named("healthy"))
+        .build()
+        .unwrap();
     sick.fail(Some(StepError::transient("down")));
-    let message = Message::new(Content::new(Format::Form, "a=1", None)).with_metadata("from", "test").unwrap();
+    let message = Message::new(Content::new(Format::Form, "a=1", None))
+        .with_metadata("from", "test")
+        .unwrap();
     let letter = channel.execute(message).await.unwrap_err().into_message();
-    let letter: DeadLetter = serde_json::from_str(&serde_json::to_string(&letter).unwrap()).unwrap();
+    let letter: DeadLetter =
+        serde_json::from_str(&serde_json::to_string(&letter).unwrap()).unwrap();
     sick.fail(None);
     let result = channel.replay(letter).await.unwrap();
     assert_eq!(result.context().metadata("from").unwrap(), Some("test".to_owned()));
@@ -113,11 +149,18 @@ async fn a_letter_survives_json_and_replays_only_where_it_failed() {
 #[tokio::test]
 async fn if_the_store_fails_the_error_says_so_and_carries_the_message() {
     let sink = Recorder::default();
-    let channel = Channel::builder("c").destination(sink.named("a")).dead_letters(MemoryStore::with_capacity(0)).build().unwrap();
+    let channel = Channel::builder("c")
+        .destination(sink.named("a"))
+        .dead_letters(MemoryStore::with_capacity(0))
+        .build()
+        .unwrap();
     sink.fail(Some(StepError::rejected("no")));
     let error = channel.execute(&1).await.unwrap_err();
     assert!(!error.is_stored() && error.store_error().is_some());
-    assert!(error.to_string().contains("a failed: no; the dead-letter store failed: it is full"), "{error}");
+    assert!(
+        error.to_string().contains("a failed: no; the dead-letter store failed: it is full"),
+        "{error}"
+    );
     sink.fail(None);
     channel.replay(error.into_message()).await.unwrap();
 }
@@ -127,9 +170,16 @@ fn names_are_checked_and_futures_can_be_spawned() {
     let sink = Recorder::default();
     let error = |builder: ChannelBuilder| builder.build().unwrap_err().to_string();
     assert!(error(Channel::builder("c")).contains("at least one destination"));
-    assert!(error(Channel::builder("a/b").destination(sink.named("a"))).contains("not a valid name"));
-    assert!(error(Channel::builder("c").destination(sink.named("a")).destination(sink.named("a"))).contains("two destinations"));
+    assert!(
+        error(Channel::builder("a/b").destination(sink.named("a"))).contains("not a valid name")
+    );
+    assert!(
+        error(Channel::builder("c").destination(sink.named("a")).destination(sink.named("a")))
+            .contains("two destinations")
+    );
 
     let channel = Channel::builder("c").destination(sink.named("a")).build().unwrap();
-    let _: Box<dyn Send> = Box::new(async move { channel.replay(channel.execute(&1).await.unwrap_err().into_message()).await });
+    let _: Box<dyn Send> = Box::new(async move {
+        channel.replay(channel.execute(&1).await.unwrap_err().into_message()).await
+    });
 }

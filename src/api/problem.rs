@@ -66,6 +66,10 @@ impl IntoResponse for Problem {
         let (name, value) = match status {
             StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
+            // The rest of the body is not read, so the connection cannot be used again.
+            StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT => {
+                (header::CONNECTION, "close")
+            }
             _ => return response,
         };
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -156,6 +156,8 @@ impl MessageView {
         let expected = record.route.iter().filter(|_| running).map(|name| (&**name, &untried));
         let destinations =
             expected.chain(record.destinations()).map(|(name, it)| (name.to_owned(), show(it)));
+        let mut destinations: IndexMap<_, _> = destinations.collect();
+        destinations.sort_by_cached_key(|name, _| record.place_in_route(name));
         let failed = record.parts.iter().filter(|(_, part)| part.status != DeliveryStatus::Pending);
         let channel = record.message.channel();
         Self {
@@ -172,7 +174,7 @@ impl MessageView {
                 .filter_map(|(name, it)| FailureView::new(channel, name, it.failure.as_ref()?))
                 .collect(),
             processors: processors.filter(|it| !it.attempts.is_empty()).map(show),
-            destinations: destinations.collect(),
+            destinations,
         }
     }
 }

@@ -25,6 +25,9 @@ pub struct Context {
     /// The destination being sent to, and the generation of its idempotency key.
     #[serde(skip)]
     pub(crate) target: Option<(Name, u32)>,
+    /// After this, another node may have taken the delivery over.
+    #[serde(skip)]
+    pub(crate) lease_ends: Option<tokio::time::Instant>,
 }
 
 impl Context {
@@ -32,7 +35,15 @@ impl Context {
     pub fn new(message: Message) -> Self {
         let arrived_as = message.content.format();
         let properties = Fields::default();
-        Self { message, properties, arrived_as, changed: false, view: None, target: None }
+        Self {
+            message,
+            properties,
+            arrived_as,
+            changed: false,
+            view: None,
+            target: None,
+            lease_ends: None,
+        }
     }
 
     /// The message, with the changes made so far.
@@ -102,6 +113,16 @@ impl Context {
         let hash = hash.finalize();
         let key = uuid::Builder::from_random_bytes(std::array::from_fn(|index| hash[index]));
         key.as_uuid().hyphenated().encode_lower(&mut [0; 36]).to_owned()
+    }
+
+    /// To call just before the first byte goes out, since the process may have been frozen meanwhile.
+    pub(crate) fn check_lease(&self) -> Result<(), StepError> {
+        match self.lease_ends {
+            Some(end) if end <= tokio::time::Instant::now() => {
+                Err(StepError::transient("the send could not start in time"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// About how many bytes of memory this holds.

@@ -137,10 +137,9 @@ impl Record {
         *part = newer;
     }
 
-    /// Puts the processors first, and the destinations in the order that the channel had them.
-    pub(crate) fn sort_by_route(&mut self) {
-        let place = |name: &Name| self.route.iter().position(|it| it == name).unwrap_or(usize::MAX);
-        self.parts.sort_by_cached_key(|name, _| (**name != *PROCESSORS, place(name)));
+    /// Sorts destinations as the channel had them, with newer ones last.
+    pub(crate) fn place_in_route(&self, name: &str) -> usize {
+        self.route.iter().position(|it| **it == *name).unwrap_or(usize::MAX)
     }
 
     pub(crate) fn has_pending_parts(&self) -> bool {

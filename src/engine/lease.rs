@@ -63,6 +63,10 @@ impl Lease {
         fresh && !state.given_up && term == state.node.into()
     }
 
+    pub fn ends(&self) -> Option<Instant> {
+        self.0.read().renewed.map(|renewed| renewed + LEASE)
+    }
+
     /// Notes that `node`, this one or the one that it has become, was alive at `asked`.
     pub fn renew(&self, node: Node, asked: Instant, joined: bool) {
         let mut state = self.0.write();

@@ -85,6 +85,7 @@ pub async fn send(
     {
         return;
     }
+    work.context.lease_ends = engine.lease.ends();
     if !engine.lease.holds(term) {
         return;
     }

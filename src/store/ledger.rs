@@ -27,9 +27,8 @@ pub enum Action {
     /// Lets a part go unchanged.
     Release(Name),
     Edit(Content),
-    /// These three work on every part that they apply to, or on one destination's.
+    /// These two work on every part that they apply to, or on one destination's.
     Clear(Option<Name>),
-    Restore(Option<Name>),
     Purge {
         only: Option<Name>,
         dead_too: bool,
@@ -152,10 +151,6 @@ impl<'a> Ledger<'a> {
                 let clear =
                     |row: &mut Row| (row.state, row.cleared_at) = (State::Cleared, Some(now));
                 return self.change(|row| dead(row) && at(only, row), clear);
-            }
-            Action::Restore(only) => {
-                let restore = |row: &mut Row| (row.state, row.cleared_at) = (State::Dead, None);
-                return self.change(|row| row.state == State::Cleared && at(only, row), restore);
             }
             Action::Purge { only, dead_too } => {
                 let chosen = |row: &Row| row.state == State::Cleared || *dead_too && dead(row);

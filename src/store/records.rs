@@ -153,7 +153,6 @@ pub async fn load(
     if whole {
         load_contexts(session, ids, &mut records).await?;
     }
-    records.values_mut().for_each(Record::sort_by_route);
     Ok(records)
 }
 

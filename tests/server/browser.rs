@@ -5,7 +5,12 @@ use crate::{admin::example_site, support::*};
 async fn run_script(name: &str, server: &Client) {
     let mut node = tokio::process::Command::new("node");
     node.arg(name).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser"));
-    let output = node.env("CULVERT_URL", &server.url).env("CULVERT_ADMIN_TOKEN", ADMIN_TOKEN).output().await.unwrap();
+    let output = node
+        .env("CULVERT_URL", &server.url)
+        .env("CULVERT_ADMIN_TOKEN", ADMIN_TOKEN)
+        .output()
+        .await
+        .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 

@@ -2,7 +2,12 @@
 
 use crate::support::*;
 
-on_both_stores!(big_numbers_keep_their_digits, untouched_bytes_stay_the_same, every_format_reaches_its_destination, a_large_body_goes_through);
+on_both_stores!(
+    big_numbers_keep_their_digits,
+    untouched_bytes_stay_the_same,
+    every_format_reaches_its_destination,
+    a_large_body_goes_through
+);
 
 fn to(sink: &Sink) -> String {
     format!("destinations: {{ a: {{ http: {{ url: '{}' }} }} }}", sink.url)
@@ -30,7 +35,10 @@ async fn big_numbers_keep_their_digits(store: Store) {
 
 async fn untouched_bytes_stay_the_same(store: Store) {
     let sink = Sink::answering(422).await;
-    let site = Site::new(store, &channel(&format!("processors: [{{ name: last-wins, filter: .z == 2 }}]\n{}", to(&sink))));
+    let site = Site::new(
+        store,
+        &channel(&format!("processors: [{{ name: last-wins, filter: .z == 2 }}]\n{}", to(&sink))),
+    );
     let server = site.start().await;
     let body = "{ \"z\":1,  \"a\":1e3, \"z\":2, \"s\":\"\\u00e9\" }\n";
     let id = server.push_and_wait(body).await.id();
@@ -53,11 +61,21 @@ async fn every_format_reaches_its_destination(store: Store) {
         ("form", r#"filter: '. == {tag: ["a", "b"], note: "x y+z", empty: ""}'"#, form, form),
         ("form", "transform: .tag", form, (JSON, br#"["a","b"]"#)),
         ("text", r#"filter: . == "café""#, (LATIN, b"caf\xe9"), (LATIN, b"caf\xe9")),
-        ("text", r#"transform: . + "!""#, (LATIN, b"caf\xe9"), ("text/plain; charset=utf-8", "café!".as_bytes())),
+        (
+            "text",
+            r#"transform: . + "!""#,
+            (LATIN, b"caf\xe9"),
+            ("text/plain; charset=utf-8", "café!".as_bytes()),
+        ),
         ("text", "transform: '{text: .}'", ("text/csv", b"a,b"), (JSON, br#"{"text":"a,b"}"#)),
         ("text", r#"filter: . == """#, ("text/plain", b""), ("text/plain", b"")),
         ("bytes", r#"filter: . == "AP8=""#, ("image/png", b"\0\xff"), ("image/png", b"\0\xff")),
-        ("json", "filter: .a", (FORM, b"\xef\xbb\xbf{\"a\": true}\r\n"), (JSON, b"\xef\xbb\xbf{\"a\": true}\r\n")),
+        (
+            "json",
+            "filter: .a",
+            (FORM, b"\xef\xbb\xbf{\"a\": true}\r\n"),
+            (JSON, b"\xef\xbb\xbf{\"a\": true}\r\n"),
+        ),
         ("json", "transform: .", ("text/plain", b"\xff\xfe[\x001\0]\0"), (JSON, b"[1]")),
     ];
     // Each is sent twice: from memory, and again from its stored context.
@@ -70,28 +88,49 @@ async fn every_format_reaches_its_destination(store: Store) {
     })
     .await;
     let channels = cases.iter().enumerate().map(|(index, (format, step, ..))| {
-        let steps = format!("format: {format}\nprocessors:\n  - name: step\n    {step}\n{}", to(&sink));
-        channel(&steps.replace("' }", "' }, retry: { delay: 1ms }")).replace("channels:\n  orders", &format!("  c{index}"))
+        let steps =
+            format!("format: {format}\nprocessors:\n  - name: step\n    {step}\n{}", to(&sink));
+        channel(&steps.replace("' }", "' }, retry: { delay: 1ms }"))
+            .replace("channels:\n  orders", &format!("  c{index}"))
     });
     let site = Site::new(store, &format!("channels:\n{}", channels.collect::<String>()));
     let server = site.start().await;
     for (index, (_, step, (content_type, body), expected)) in cases.into_iter().enumerate() {
-        let reply = server.send("POST", &format!("/push/c{index}?wait=50s"), &[("content-type", content_type)], body).await;
+        let reply = server
+            .send(
+                "POST",
+                &format!("/push/c{index}?wait=50s"),
+                &[("content-type", content_type)],
+                body,
+            )
+            .await;
         assert_eq!(reply.expect(200)["status"], "delivered", "{step}");
         for sent in &sink.received()[index * 2..] {
-            assert_eq!((sent.headers["content-type"].to_str().unwrap(), &sent.body[..]), expected, "{step}");
+            assert_eq!(
+                (sent.headers["content-type"].to_str().unwrap(), &sent.body[..]),
+                expected,
+                "{step}"
+            );
         }
     }
     assert_eq!(sink.count(), cases.len() * 2);
     let binary = &server.items("messages?channel=c6").await[0]["id"];
-    assert_eq!(server.get(&format!("messages/{}", binary.as_str().unwrap())).await["original"]["content_base64"], "AP8=");
+    assert_eq!(
+        server.get(&format!("messages/{}", binary.as_str().unwrap())).await["original"]["content_base64"],
+        "AP8="
+    );
 }
 
 async fn a_large_body_goes_through(store: Store) {
     let sink = Sink::answering(422).await;
-    let site = Site::new(store, &channel(&format!("processors: [{{ name: look, filter: '.[-1].n > 0' }}]\n{}", to(&sink))));
+    let site = Site::new(
+        store,
+        &channel(&format!("processors: [{{ name: look, filter: '.[-1].n > 0' }}]\n{}", to(&sink))),
+    );
     let server = site.start().await;
-    let body = json!((0..25_000).map(|n| json!({"n": n, "text": "x".repeat(1000)})).collect::<Vec<_>>()).to_string();
+    let body =
+        json!((0..25_000).map(|n| json!({"n": n, "text": "x".repeat(1000)})).collect::<Vec<_>>())
+            .to_string();
     let id = server.push_and_wait(body.clone()).await.id();
     sink.answer(200);
     server.run_job(&format!("dead-letters/replay?id={id}"), "").await;
@@ -117,7 +156,10 @@ destinations: { out: { log: {} } }"#,
     ] {
         let id = server.push_and_wait(body).await.id();
         let failure = &server.get(&format!("dead-letters/{id}")).await["failures"][0];
-        assert_eq!([&failure["stage"], &failure["step"], &failure["kind"]], ["processor", step, "error"]);
+        assert_eq!(
+            [&failure["stage"], &failure["step"], &failure["kind"]],
+            ["processor", step, "error"]
+        );
         assert!(failure["error"].as_str().unwrap().contains(cause), "{failure}");
     }
 
@@ -127,5 +169,8 @@ destinations: { out: { log: {} } }"#,
     for _ in 0..32 {
         server.push(r#"{"keep": true, "spin": true}"#).await.expect(200);
     }
-    assert_eq!(server.push_and_wait(r#"{"keep": true, "size": 1}"#).await.expect(200)["status"], "delivered");
+    assert_eq!(
+        server.push_and_wait(r#"{"keep": true, "size": 1}"#).await.expect(200)["status"],
+        "delivered"
+    );
 }

@@ -12,11 +12,15 @@ on_both_stores!(
 );
 
 pub fn two(a: &Sink, b: &Sink) -> String {
-    format!("destinations:\n  a: {{ http: {{ url: '{}' }} }}\n  b: {{ http: {{ url: '{}' }} }}", a.url, b.url)
+    format!(
+        "destinations:\n  a: {{ http: {{ url: '{}' }} }}\n  b: {{ http: {{ url: '{}' }} }}",
+        a.url, b.url
+    )
 }
 
 async fn a_replay_skips_destinations_that_took_the_message(store: Store) {
-    let (a, b) = (Sink::with(|_| Answer::saying(422, "unknown tax code")).await, Sink::answering(200).await);
+    let (a, b) =
+        (Sink::with(|_| Answer::saying(422, "unknown tax code")).await, Sink::answering(200).await);
     let steps = "key: .id\nprocessors: [{ name: tier, set: { tier: '\"gold\"' } }, { name: add, transform: '. + $properties' }]";
     let site = Site::new(store, &channel(&format!("{steps}\n{}", two(&a, &b))));
     let server = site.start().await;
@@ -42,27 +46,43 @@ async fn a_replay_skips_destinations_that_took_the_message(store: Store) {
 
     let replay = format!("dead-letters/{id}/replay");
     let again = server.post(&replay).await;
-    assert_eq!((&again["status"], again["destinations"]["a"]["attempts"].as_array().unwrap().len()), (&json!("dead"), 2));
+    assert_eq!(
+        (&again["status"], again["destinations"]["a"]["attempts"].as_array().unwrap().len()),
+        (&json!("dead"), 2)
+    );
     a.answer(504);
     assert_eq!(server.post(&replay).await["failures"][0]["kind"], "exhausted");
     server.post(&replay).await;
     a.answer(200);
-    assert_eq!(server.api("POST", &replay, r#"{"new_key": true}"#).await.expect(200)["status"], "delivered");
+    assert_eq!(
+        server.api("POST", &replay, r#"{"new_key": true}"#).await.expect(200)["status"],
+        "delivered"
+    );
     server.api("POST", &replay, "").await.expect_problem(409, "not a dead letter");
-    server.api("GET", &format!("dead-letters/{id}"), "").await.expect_problem(404, "not a dead letter");
+    server
+        .api("GET", &format!("dead-letters/{id}"), "")
+        .await
+        .expect_problem(404, "not a dead letter");
 
     // A key is kept only after an unknown outcome.
     let sent = a.received();
-    assert_eq!(sent.windows(2).map(|pair| pair[0].key() == pair[1].key()).collect::<Vec<_>>(), [false, false, true, false]);
+    assert_eq!(
+        sent.windows(2).map(|pair| pair[0].key() == pair[1].key()).collect::<Vec<_>>(),
+        [false, false, true, false]
+    );
     assert_eq!(b.count(), 1);
     assert_ne!(b.received()[0].key(), sent[0].key());
     let counts = server.until_count("delivered", 1).await;
-    assert_eq!(counts, json!({"accepted": 1, "delivered": 1, "dropped": 0, "pending": 0, "dead": 0, "cleared": 0, "duplicates": 0}));
+    assert_eq!(
+        counts,
+        json!({"accepted": 1, "delivered": 1, "dropped": 0, "pending": 0, "dead": 0, "cleared": 0, "duplicates": 0})
+    );
 }
 
 async fn a_replay_runs_under_the_current_config(store: Store) {
     let (a, b) = (Sink::answering(403).await, Sink::answering(200).await);
-    let config = channel(&format!("processors: [{{ name: step, filter: .keep }}]\n{}", two(&a, &b)));
+    let config =
+        channel(&format!("processors: [{{ name: step, filter: .keep }}]\n{}", two(&a, &b)));
     let site = Site::new(store, &config);
     let server = site.start().await;
     let at_processor = server.push_and_wait(r#"{"n": 0}"#).await.id();
@@ -71,19 +91,28 @@ async fn a_replay_runs_under_the_current_config(store: Store) {
     server.stop().await;
 
     a.answer(200);
-    site.configure(&config.replace("filter: .keep", "filter: .n != 1").replace("  a:", "  renamed:"));
+    site.configure(
+        &config.replace("filter: .keep", "filter: .n != 1").replace("  a:", "  renamed:"),
+    );
     let server = site.start().await;
-    assert_eq!(server.post(&format!("dead-letters/{at_processor}/replay")).await["status"], "delivered");
+    assert_eq!(
+        server.post(&format!("dead-letters/{at_processor}/replay")).await["status"],
+        "delivered"
+    );
     assert_eq!(server.post(&format!("dead-letters/{to_drop}/replay")).await["status"], "dropped");
     assert_eq!(server.get(&format!("messages/{to_drop}")).await["dropped_by"], "step");
     let replay = format!("dead-letters/{at_destination}/replay");
     let still_dead = server.post(&replay).await;
-    assert!(still_dead["failures"][0]["error"].as_str().unwrap().contains("no longer configured"), "{still_dead}");
+    assert!(
+        still_dead["failures"][0]["error"].as_str().unwrap().contains("no longer configured"),
+        "{still_dead}"
+    );
     assert_eq!((a.numbers(), b.numbers()), (vec![2, 0], vec![2, 0]));
 
     server.api("POST", &replay, r#"{"destinations": ["typo"]}"#).await.expect_problem(400, "typo");
     for _twice in 0..2 {
-        let named = server.api("POST", &replay, r#"{"destinations": ["renamed", "b"]}"#).await.expect(200);
+        let named =
+            server.api("POST", &replay, r#"{"destinations": ["renamed", "b"]}"#).await.expect(200);
         assert_eq!(named["destinations"]["renamed"]["status"], "delivered");
     }
     assert_eq!((a.numbers(), b.numbers()), (vec![2, 0, 2], vec![2, 0]));
@@ -93,7 +122,11 @@ async fn a_replay_runs_under_the_current_config(store: Store) {
 
 /// Of 30 messages, `a` refuses the even ones, `b` every third, and the processor fails on the last.
 async fn thirty(store: Store) -> (Site, Culvert, Sink, Sink) {
-    let refusing = |every: u64| Sink::with(move |it| Answer::Status(if it.json()["n"].as_u64().unwrap() % every == 0 { 400 } else { 200 }));
+    let refusing = |every: u64| {
+        Sink::with(move |it| {
+            Answer::Status(if it.json()["n"].as_u64().unwrap() % every == 0 { 400 } else { 200 })
+        })
+    };
     let (a, b) = (refusing(2).await, refusing(3).await);
     let steps = "key: .n\nprocessors: [{ name: check, filter: '.n != 29 or error(\"bad\")' }]";
     let site = Site::new(store, &channel(&format!("{steps}\n{}", two(&a, &b))));
@@ -107,8 +140,13 @@ async fn thirty(store: Store) -> (Site, Culvert, Sink, Sink) {
 async fn letters_are_listed_by_filter_and_page(store: Store) {
     let (_site, server, ..) = thirty(store).await;
     let all = server.items("dead-letters").await;
-    assert!(all[0]["key"] == "29" && all[0].get("original").is_none() && all[0].get("context").is_none());
-    let (id, cause) = (all[3]["id"].as_str().unwrap(), all[1]["failures"][0]["cause"].as_str().unwrap());
+    assert!(
+        all[0]["key"] == "29"
+            && all[0].get("original").is_none()
+            && all[0].get("context").is_none()
+    );
+    let (id, cause) =
+        (all[3]["id"].as_str().unwrap(), all[1]["failures"][0]["cause"].as_str().unwrap());
     for (query, count) in [
         ("dead-letters?channel=orders", 21),
         ("dead-letters?channel=other", 0),
@@ -139,7 +177,15 @@ async fn letters_are_listed_by_filter_and_page(store: Store) {
     }
     assert!(paged.iter().eq(all.iter().rev()));
 
-    for (query, cause) in [("chanel=orders", "unknown parameter"), ("channel=", "empty"), ("stage=x", "stage"), ("since=01/02/2027", "not a time"), ("limit=0", "limit"), ("cursor=x", "cursor"), ("key=1&key=2", "duplicate")] {
+    for (query, cause) in [
+        ("chanel=orders", "unknown parameter"),
+        ("channel=", "empty"),
+        ("stage=x", "stage"),
+        ("since=01/02/2027", "not a time"),
+        ("limit=0", "limit"),
+        ("cursor=x", "cursor"),
+        ("key=1&key=2", "duplicate"),
+    ] {
         server.api("GET", &format!("dead-letters?{query}"), "").await.expect_problem(400, cause);
     }
     server.api("GET", "dead-letters/1", "").await.expect_problem(404, "no message");
@@ -149,11 +195,17 @@ async fn bulk_changes_touch_only_what_matches(store: Store) {
     let (_site, server, a, b) = thirty(store).await;
     server.api("DELETE", "dead-letters", "").await.expect_problem(400, "all=true");
     server.api("POST", "dead-letters/replay?all=false", "").await.expect_problem(400, "all=true");
-    server.api("POST", "dead-letters/replay?all=true", r#"{"dryrun": true}"#).await.expect_problem(400, "unknown field");
+    server
+        .api("POST", "dead-letters/replay?all=true", r#"{"dryrun": true}"#)
+        .await
+        .expect_problem(400, "unknown field");
     assert_eq!(server.api("DELETE", "dead-letters?key=3", "").await.expect(200)["cleared"], 1);
     let id = server.items("dead-letters?key=2").await[0]["id"].as_str().unwrap().to_owned();
     server.api("DELETE", &format!("dead-letters/{id}"), "").await.expect(200);
-    server.api("DELETE", &format!("dead-letters/{id}"), "").await.expect_problem(409, "not a dead letter");
+    server
+        .api("DELETE", &format!("dead-letters/{id}"), "")
+        .await
+        .expect_problem(409, "not a dead letter");
     assert_eq!(server.get(&format!("messages/{id}")).await["status"], "cleared");
 
     a.answer(200);

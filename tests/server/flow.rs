@@ -31,7 +31,10 @@ async fn an_outage_opens_the_breaker_and_its_end_releases_what_waited(store: Sto
     let server = site.start().await;
     server.push_numbers(0..300).await;
     let down = server.until("channels/orders", "/destinations/a/pending", 300).await;
-    assert_eq!([&down["destinations"]["a"]["state"], &down["destinations"]["a"]["outage"]["error"]], ["down", "HTTP 503"]);
+    assert_eq!(
+        [&down["destinations"]["a"]["state"], &down["destinations"]["a"]["outage"]["error"]],
+        ["down", "HTTP 503"]
+    );
     let probes = sink.wait_for(sink.count() + 2).await.len();
     assert!(probes < 40, "{probes} requests");
 
@@ -42,12 +45,16 @@ async fn an_outage_opens_the_breaker_and_its_end_releases_what_waited(store: Sto
 
 async fn a_schedule_ends_during_an_outage(store: Store) {
     let sink = Sink::with(|_| Answer::saying(503, "maintenance")).await;
-    let site = Site::new(store, &one(&sink, "concurrency: 1, retry: { attempts: 3, delay: 500ms }"));
+    let site =
+        Site::new(store, &one(&sink, "concurrency: 1, retry: { attempts: 3, delay: 500ms }"));
     let server = site.start().await;
     server.push_numbers(0..200).await;
     server.until_count("dead", 200).await;
     for letter in server.items("dead-letters?limit=200").await {
-        assert_eq!([&letter["failures"][0]["kind"], &letter["failures"][0]["error"]], ["exhausted", "HTTP 503: maintenance"]);
+        assert_eq!(
+            [&letter["failures"][0]["kind"], &letter["failures"][0]["error"]],
+            ["exhausted", "HTTP 503: maintenance"]
+        );
     }
     assert!(sink.count() < 100);
     sink.answer(200);
@@ -56,10 +63,17 @@ async fn a_schedule_ends_during_an_outage(store: Store) {
 
 async fn a_pause_is_stored_and_uses_up_no_schedule(store: Store) {
     let (a, b) = (Sink::answering(200).await, Sink::answering(200).await);
-    let site = Site::new(store, &channel(&two(&a, &b)).replace("' } }", "' }, retry: { attempts: 1 } }"));
+    let site =
+        Site::new(store, &channel(&two(&a, &b)).replace("' } }", "' }, retry: { attempts: 1 } }"));
     let server = site.start().await;
-    assert_eq!(server.post("channels/orders/destinations/a/pause").await["destinations"]["a"]["state"], "paused");
-    server.api("POST", "channels/orders/destinations/typo/pause", "").await.expect_problem(404, "typo");
+    assert_eq!(
+        server.post("channels/orders/destinations/a/pause").await["destinations"]["a"]["state"],
+        "paused"
+    );
+    server
+        .api("POST", "channels/orders/destinations/typo/pause", "")
+        .await
+        .expect_problem(404, "typo");
     server.push_numbers(0..50).await;
     b.wait_for(50).await;
     server.post("channels/orders/pause").await;
@@ -80,13 +94,19 @@ async fn a_pause_is_stored_and_uses_up_no_schedule(store: Store) {
 
 async fn a_delay_and_a_rate_are_kept(store: Store) {
     let sink = Sink::answering(200).await;
-    let site = Site::new(store, &one(&sink, "delay: 500ms, rate: 50, concurrency: 2, retry: { attempts: 1 }"));
+    let site = Site::new(
+        store,
+        &one(&sink, "delay: 500ms, rate: 50, concurrency: 2, retry: { attempts: 1 }"),
+    );
     let server = site.start().await;
     let start = tokio::time::Instant::now();
     server.push_numbers(0..100).await;
     server.until_count("delivered", 100).await;
     for (index, sent) in sink.received().iter().enumerate() {
-        assert!(sent.at - start >= Duration::from_millis(490 + 20 * index as u64), "request {index} came early");
+        assert!(
+            sent.at - start >= Duration::from_millis(490 + 20 * index as u64),
+            "request {index} came early"
+        );
     }
     sink.assert_each_once(100);
 }
@@ -104,6 +124,7 @@ async fn a_backlog_yields_to_new_messages_without_starving() {
     server.push_numbers(1000..1200).await;
     server.until_count("delivered", 1200).await;
     let numbers = sink.numbers();
-    let live = numbers.iter().position(|n| *n >= 1000).unwrap()..numbers.iter().rposition(|n| *n >= 1000).unwrap();
+    let live = numbers.iter().position(|n| *n >= 1000).unwrap()
+        ..numbers.iter().rposition(|n| *n >= 1000).unwrap();
     assert!(live.end < 1100 && numbers[live].iter().any(|n| *n < 1000), "{numbers:?}");
 }

@@ -14,15 +14,24 @@ async fn three(site: &Site) -> Vec<Culvert> {
 #[ignore = "needs Postgres"]
 async fn nodes_that_start_together_and_restart_in_turn_deliver_everything_once() {
     let (a, b) = (Sink::answering(200).await, Sink::answering(200).await);
-    let site = Site::new(Store::Postgres, &channel(&two(&a, &b)).replacen("' } }", "' }, delay: 100ms }", 1));
+    let site = Site::new(
+        Store::Postgres,
+        &channel(&two(&a, &b)).replacen("' } }", "' }, delay: 100ms }", 1),
+    );
     let mut nodes = three(&site).await;
     for round in 0..3 {
         // Every message goes to every node, which must agree on one copy.
         for n in round * 100..(round + 1) * 100 {
             let (key, body) = (n.to_string(), json!({"n": n}).to_string());
             let headers = [("idempotency-key", key.as_str())];
-            let replies = join_all(nodes.iter().map(|it| it.send("POST", "/push/orders", &headers, body.clone()))).await;
-            assert_eq!(replies.iter().filter(|it| it.expect(200)["status"] == "accepted").count(), 1);
+            let replies = join_all(
+                nodes.iter().map(|it| it.send("POST", "/push/orders", &headers, body.clone())),
+            )
+            .await;
+            assert_eq!(
+                replies.iter().filter(|it| it.expect(200)["status"] == "accepted").count(),
+                1
+            );
         }
         nodes.remove(0).stop().await;
         nodes.push(site.start().await);
@@ -46,7 +55,10 @@ async fn a_frozen_node_is_taken_over_and_fenced_and_then_joins_again() {
     other.until_count("delivered", 20).await;
 
     frozen.signal(Signal::CONT);
-    eventually("the node to join again", async || frozen.log().contains("joined again").then_some(())).await;
+    eventually("the node to join again", async || {
+        frozen.log().contains("joined again").then_some(())
+    })
+    .await;
     frozen.push_numbers(20..30).await;
     assert_eq!(other.until_count("delivered", 30).await["accepted"], 30);
     assert_eq!(sink.count(), 32);
@@ -56,7 +68,9 @@ async fn a_frozen_node_is_taken_over_and_fenced_and_then_joins_again() {
 #[ignore = "needs Postgres"]
 async fn order_pause_and_rate_hold_over_all_nodes() {
     let (a, b) = (Sink::answering(200).await, Sink::answering(200).await);
-    let config = channel(&two(&a, &b)).replacen("' } }", "' }, order_by: .key }", 1).replace("' } }", "' }, rate: 60 }");
+    let config = channel(&two(&a, &b))
+        .replacen("' } }", "' }, order_by: .key }", 1)
+        .replace("' } }", "' }, rate: 60 }");
     let site = Site::new(Store::Postgres, &config);
     site.start().await.post("channels/orders/destinations/b/pause").await;
     let nodes = three(&site).await;
@@ -96,13 +110,27 @@ async fn a_node_with_an_older_config_keeps_what_it_does_not_know() {
 async fn through_pgbouncer_it_works_or_says_what_to_set() {
     let sink = Sink::answering(200).await;
     let mut site = Site::new(Store::Postgres, &one(&sink, "order_by: .n % 3"));
-    let program = ["/usr/sbin/pgbouncer", "pgbouncer"].into_iter().find(|it| std::path::Path::new(it).exists()).unwrap_or("pgbouncer");
+    let program = ["/usr/sbin/pgbouncer", "pgbouncer"]
+        .into_iter()
+        .find(|it| std::path::Path::new(it).exists())
+        .unwrap_or("pgbouncer");
     let program = std::env::var("PGBOUNCER").unwrap_or(program.into());
-    let version = String::from_utf8(std::process::Command::new(&program).arg("--version").output().unwrap().stdout).unwrap();
+    let version = String::from_utf8(
+        std::process::Command::new(&program).arg("--version").output().unwrap().stdout,
+    )
+    .unwrap();
     let tracks_statements = version.split('.').nth(1).unwrap().parse::<u32>().unwrap() >= 21;
-    let set_to = |statements| if tracks_statements { format!("max_prepared_statements = {statements}") } else { String::new() };
+    let set_to = |statements| {
+        if tracks_statements {
+            format!("max_prepared_statements = {statements}")
+        } else {
+            String::new()
+        }
+    };
     let mut delivered = 0;
-    for (mode, statements, works) in [("transaction", 0, false), ("transaction", 200, tracks_statements), ("session", 0, true)] {
+    for (mode, statements, works) in
+        [("transaction", 0, false), ("transaction", 200, tracks_statements), ("session", 0, true)]
+    {
         let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
         let ini = format!(
             "[databases]\npostgres = host=127.0.0.1 port={} user=culvert\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
@@ -112,8 +140,10 @@ async fn through_pgbouncer_it_works_or_says_what_to_set() {
         );
         std::fs::write(folder.path().join("pgbouncer.ini"), ini).unwrap();
         let mut command = tokio::process::Command::from(unprivileged(&program, folder.path()));
-        let _pooler = command.args(["--quiet", "pgbouncer.ini"]).kill_on_drop(true).spawn().unwrap();
-        eventually("PgBouncer", async || std::net::TcpStream::connect(("127.0.0.1", port)).ok()).await;
+        let _pooler =
+            command.args(["--quiet", "pgbouncer.ini"]).kill_on_drop(true).spawn().unwrap();
+        eventually("PgBouncer", async || std::net::TcpStream::connect(("127.0.0.1", port)).ok())
+            .await;
         site.database = Postgres::url_at(port);
         match Culvert::start(site.command()).await {
             Err(log) => assert!(!works && log.contains("max_prepared_statements"), "{mode}: {log}"),

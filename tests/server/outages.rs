@@ -3,7 +3,10 @@
 use crate::{recovery::one, support::*};
 
 async fn until_ready(server: &Client, status: u16) -> Reply {
-    eventually("/readyz to change", async || Some(server.send("GET", "/readyz", &[], "").await).filter(|it| it.status == status)).await
+    eventually("/readyz to change", async || {
+        Some(server.send("GET", "/readyz", &[], "").await).filter(|it| it.status == status)
+    })
+    .await
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -17,7 +20,9 @@ async fn a_senders_retry_after_an_outage_is_delivered_once_and_outcomes_in_hand_
     site.postgres().crash();
     sink.answer(200);
 
-    let push = async || server.send("POST", "/push/orders", &[("idempotency-key", "e-9")], r#"{"n": 10}"#).await;
+    let push = async || {
+        server.send("POST", "/push/orders", &[("idempotency-key", "e-9")], r#"{"n": 10}"#).await
+    };
     let refused = push().await;
     refused.expect_problem(503, "database");
     assert!(refused.headers.contains_key("retry-after"));
@@ -26,7 +31,10 @@ async fn a_senders_retry_after_an_outage_is_delivered_once_and_outcomes_in_hand_
     server.api("GET", "dead-letters", "").await.expect_problem(503, "database");
 
     site.postgres().up();
-    assert_eq!([&push().await.expect(200)["status"], &push().await.expect(200)["status"]], ["accepted", "duplicate"]);
+    assert_eq!(
+        [&push().await.expect(200)["status"], &push().await.expect(200)["status"]],
+        ["accepted", "duplicate"]
+    );
     until_ready(&server, 200).await;
     assert_eq!(server.until_count("delivered", 11).await["accepted"], 11);
     sink.assert_each_once(11);
@@ -47,7 +55,16 @@ async fn a_commit_whose_answer_was_lost_is_resolved() {
     let server = site.start().await;
     cable.set(Fault::LoseCommitAnswers);
     for n in 0..30 {
-        let push = async || server.send("POST", "/push/orders", &[("idempotency-key", &n.to_string())], json!({"n": n}).to_string()).await;
+        let push = async || {
+            server
+                .send(
+                    "POST",
+                    "/push/orders",
+                    &[("idempotency-key", &n.to_string())],
+                    json!({"n": n}).to_string(),
+                )
+                .await
+        };
         eventually("a 200", async || (push().await.status == 200).then_some(())).await;
     }
     cable.set(Fault::None);
@@ -62,7 +79,9 @@ async fn a_stalled_database_gives_503_and_then_everything_resumes() {
     let sink = Sink::answering(200).await;
     let (site, cable) = through_a_cable(&sink).await;
     let server = site.start().await;
-    let push = async || server.send("POST", "/push/orders", &[("idempotency-key", "k")], r#"{"n": 0}"#).await;
+    let push = async || {
+        server.send("POST", "/push/orders", &[("idempotency-key", "k")], r#"{"n": 0}"#).await
+    };
     cable.set(Fault::Stall);
     push().await.expect_problem(503, "database");
     until_ready(&server, 503).await;

@@ -32,12 +32,16 @@ async fn slow_and_idle_clients_are_closed() {
     let server = site.start().await;
     read_to_close(connect(&server, b"").await).await;
     read_to_close(connect(&server, b"POST /push/open HTTP/1.1\r\nHost").await).await;
-    let answer = read_to_close(connect(&server, b"POST /push/open HTTP/1.1\r\nContent-Length: 9\r\n\r\n12").await).await;
+    let answer = read_to_close(
+        connect(&server, b"POST /push/open HTTP/1.1\r\nContent-Length: 9\r\n\r\n12").await,
+    )
+    .await;
     assert!(answer.contains("408") && answer.contains("limits.read_timeout"), "{answer}");
     let huge_head = format!("GET /healthz HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(200_000));
     assert!(read_to_close(connect(&server, huge_head.as_bytes()).await).await.contains("431"));
 
-    let mut cut_short = connect(&server, b"POST /push/open HTTP/1.1\r\nContent-Length: 9\r\n\r\n12").await;
+    let mut cut_short =
+        connect(&server, b"POST /push/open HTTP/1.1\r\nContent-Length: 9\r\n\r\n12").await;
     cut_short.shutdown().await.unwrap();
     assert!(!read_to_close(cut_short).await.contains("200 OK"));
     assert_eq!(server.get("channels/open").await["counts"]["accepted"], 0);
@@ -54,7 +58,11 @@ async fn strangers_cannot_crowd_out_senders() {
 
     let mut strangers = Vec::new();
     for round in 0..200 {
-        let attempts: [&[u8]; _] = [b"", b"POST /push/orders HTTP/1.1\r\nContent-Length: 999\r\n\r\n", b"GET /healthz HTTP/1.1\r\n\r\n"];
+        let attempts: [&[u8]; _] = [
+            b"",
+            b"POST /push/orders HTTP/1.1\r\nContent-Length: 999\r\n\r\n",
+            b"GET /healthz HTTP/1.1\r\n\r\n",
+        ];
         strangers.push(connect(&server, attempts[round % 3]).await);
     }
     Client::new(&server.url).send("POST", "/push/orders?token=secret", &[], "{}").await.expect(200);
@@ -67,12 +75,22 @@ async fn strangers_cannot_crowd_out_senders() {
 async fn a_flooded_channel_leaves_memory_for_the_others() {
     let site = Site::new(Store::Sqlite, &config("body: 1MiB, memory: 3MiB, read_timeout: 1h"));
     let server = site.start().await;
-    let almost_whole = format!("POST /push/open HTTP/1.1\r\nContent-Length: 1000001\r\n\r\n{}", " ".repeat(1_000_000));
+    let almost_whole = format!(
+        "POST /push/open HTTP/1.1\r\nContent-Length: 1000001\r\n\r\n{}",
+        " ".repeat(1_000_000)
+    );
     let hog = connect(&server, almost_whole.as_bytes()).await;
     let large = format!("{}1", " ".repeat(1_000_000));
-    let refused = eventually("a refusal", async || Some(server.send("POST", "/push/open", &[], large.clone()).await).filter(|it| it.status != 200)).await;
+    let refused = eventually("a refusal", async || {
+        Some(server.send("POST", "/push/open", &[], large.clone()).await)
+            .filter(|it| it.status != 200)
+    })
+    .await;
     refused.expect_problem(503, "limits.memory");
     server.send("POST", "/push/orders?token=secret", &[], large.clone()).await.expect(200);
     drop(hog);
-    eventually("room again", async || (server.send("POST", "/push/open", &[], large.clone()).await.status == 200).then_some(())).await;
+    eventually("room again", async || {
+        (server.send("POST", "/push/open", &[], large.clone()).await.status == 200).then_some(())
+    })
+    .await;
 }

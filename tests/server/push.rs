@@ -2,7 +2,11 @@
 
 use crate::support::*;
 
-on_both_stores!(a_repeated_key_is_stored_once, odd_keys_cannot_wedge_the_writer, waiting_gives_the_outcome);
+on_both_stores!(
+    a_repeated_key_is_stored_once,
+    odd_keys_cannot_wedge_the_writer,
+    waiting_gives_the_outcome
+);
 
 const LOG: &str = "destinations: { out: { log: {} } }";
 
@@ -16,10 +20,19 @@ async fn bad_input_is_refused_with_its_cause_and_nothing_is_stored() {
     server.push("[".repeat(129) + &"]".repeat(129)).await.expect_problem(400, "limits.depth");
     server.push("[".repeat(1_000_000)).await.expect_problem(400, "limits.depth");
     server.push(vec![b' '; 8 << 20]).await.expect_problem(413, "limits.body");
-    server.send("POST", "/push/orders", &[("transfer-encoding", "chunked")], vec![b' '; 2 << 20]).await.expect_problem(413, "limits.body");
+    server
+        .send("POST", "/push/orders", &[("transfer-encoding", "chunked")], vec![b' '; 2 << 20])
+        .await
+        .expect_problem(413, "limits.body");
     server.send("POST", "/push/ordres", &[], "{}").await.expect_problem(404, "no channel");
-    server.send("POST", "/push/orders?wiat=1s", &[], "{}").await.expect_problem(400, "unknown parameter");
-    server.send("POST", "/push/orders?wait=soon", &[], "{}").await.expect_problem(400, "not a duration");
+    server
+        .send("POST", "/push/orders?wiat=1s", &[], "{}")
+        .await
+        .expect_problem(400, "unknown parameter");
+    server
+        .send("POST", "/push/orders?wait=soon", &[], "{}")
+        .await
+        .expect_problem(400, "not a duration");
     server.send("GET", "/push/orders", &[], "").await.expect_problem(405, "method");
     server.send("GET", "/nowhere", &[], "").await.expect_problem(404, "no such route");
     assert_eq!(server.get("channels/orders").await["counts"]["accepted"], 0);
@@ -33,7 +46,10 @@ async fn a_token_is_required_and_never_stored() {
     let server = site.start().await;
     server.push("{}").await.expect_problem(401, "token");
     for wrong in ["Bearer old-s3cre", "Bearer ", "old-s3cret", &format!("Bearer {ADMIN_TOKEN}")] {
-        server.send("POST", "/push/orders", &[("authorization", wrong)], "{}").await.expect_problem(401, "token");
+        server
+            .send("POST", "/push/orders", &[("authorization", wrong)], "{}")
+            .await
+            .expect_problem(401, "token");
     }
     let headers = [
         ("Authorization", "bearer old-s3cret"),
@@ -44,7 +60,8 @@ async fn a_token_is_required_and_never_stored() {
         ("X-Event", "paid"),
     ];
     let by_header = server.send("POST", "/push/orders", &headers, "{}").await.id();
-    let by_query = server.send("POST", "/push/orders?token=new+s3cret", &headers[1..], "{}").await.id();
+    let by_query =
+        server.send("POST", "/push/orders?token=new+s3cret", &headers[1..], "{}").await.id();
     for id in [by_header, by_query] {
         let message = server.get(&format!("messages/{id}")).await;
         assert_eq!(message["original"]["metadata"]["headers"]["x-event"], "paid");
@@ -55,9 +72,14 @@ async fn a_token_is_required_and_never_stored() {
 
 async fn a_repeated_key_is_stored_once(store: Store) {
     let sink = Sink::answering(200).await;
-    let site = Site::new(store, &channel(&format!("destinations: {{ a: {{ http: {{ url: '{}' }} }} }}", sink.url)));
+    let site = Site::new(
+        store,
+        &channel(&format!("destinations: {{ a: {{ http: {{ url: '{}' }} }} }}", sink.url)),
+    );
     let server = site.start().await;
-    let push = async |server: &Client, key: &str, body: &'static str| server.send("POST", "/push/orders", &[("Idempotency-Key", key)], body).await;
+    let push = async |server: &Client, key: &str, body: &'static str| {
+        server.send("POST", "/push/orders", &[("Idempotency-Key", key)], body).await
+    };
     let replies = futures_util::future::join_all((0..40).map(|_| push(&server, "e-1", "{}"))).await;
     assert_eq!(replies.iter().filter(|it| it.expect(200)["status"] == "accepted").count(), 1);
     assert!(replies.iter().all(|it| it.id() == replies[0].id()));
@@ -65,11 +87,17 @@ async fn a_repeated_key_is_stored_once(store: Store) {
 
     server.stop().await;
     let server = site.start().await;
-    assert_eq!(push(&server, "e-1", "{}").await.expect(200), json!({"id": replies[0].id(), "status": "duplicate"}));
+    assert_eq!(
+        push(&server, "e-1", "{}").await.expect(200),
+        json!({"id": replies[0].id(), "status": "duplicate"})
+    );
     push(&server, "e-1", "[]").await.expect_problem(422, "another body");
     assert_eq!(push(&server, "e-2", "{}").await.expect(200)["status"], "accepted");
     let counts = server.until_count("delivered", 2).await;
-    assert_eq!((&counts["accepted"], &counts["duplicates"], sink.count()), (&json!(2), &json!(41), 2));
+    assert_eq!(
+        (&counts["accepted"], &counts["duplicates"], sink.count()),
+        (&json!(2), &json!(41), 2)
+    );
     assert_eq!(server.items("messages?key=e-1").await[0]["id"], replies[0].id());
 }
 
@@ -77,7 +105,13 @@ async fn odd_keys_cannot_wedge_the_writer(store: Store) {
     let site = Site::new(store, &channel(&format!("key: .id.value\ndedupe: .id.value\n{LOG}")));
     let server = site.start().await;
     let long: String = std::iter::repeat_with(fastrand::alphanumeric).take(20_000).collect();
-    for key in [json!(long), json!("a\0b"), json!("'; DROP TABLE messages; -- ?"), json!({"a": 1}), json!(4711)] {
+    for key in [
+        json!(long),
+        json!("a\0b"),
+        json!("'; DROP TABLE messages; -- ?"),
+        json!({"a": 1}),
+        json!(4711),
+    ] {
         let body = json!({"id": {"value": key}});
         assert_eq!(server.push(body.to_string()).await.expect(200)["status"], "accepted");
         assert_eq!(server.push(format!("{body} ")).await.expect(200)["status"], "duplicate");
@@ -91,7 +125,10 @@ async fn odd_keys_cannot_wedge_the_writer(store: Store) {
 }
 
 async fn waiting_gives_the_outcome(store: Store) {
-    let sink = Sink::with(|it| it.json()["answer"].as_u64().map_or(Answer::Hang, |it| Answer::saying(it as u16, "why"))).await;
+    let sink = Sink::with(|it| {
+        it.json()["answer"].as_u64().map_or(Answer::Hang, |it| Answer::saying(it as u16, "why"))
+    })
+    .await;
     let config = channel(&format!(
         "processors: [{{ name: tag, set: {{ tier: '\"gold\"' }} }}, {{ name: wanted, filter: .answer != 0 }}]
 destinations: {{ a: {{ http: {{ url: '{}' }} }}, b: {{ when: 'false', log: {{}} }} }}",
@@ -101,12 +138,25 @@ destinations: {{ a: {{ http: {{ url: '{}' }} }}, b: {{ when: 'false', log: {{}} 
     let server = site.start().await;
     let reply = server.push_and_wait(r#"{"answer": 422}"#).await;
     let destinations = json!({"a": {"status": "dead"}, "b": {"status": "skipped"}});
-    assert_eq!(reply.expect(200), json!({"id": reply.id(), "status": "dead", "destinations": destinations}));
+    assert_eq!(
+        reply.expect(200),
+        json!({"id": reply.id(), "status": "dead", "destinations": destinations})
+    );
     assert_eq!(server.push_and_wait(r#"{"answer": 0}"#).await.expect(200)["status"], "dropped");
     let pending = server.send("POST", "/push/orders?wait=50ms", &[], "{}").await.expect(200);
-    assert_eq!((&pending["status"], &pending["destinations"]["a"]["status"]), (&json!("pending"), &json!("pending")));
+    assert_eq!(
+        (&pending["status"], &pending["destinations"]["a"]["status"]),
+        (&json!("pending"), &json!("pending"))
+    );
     for _first_and_duplicate in 0..2 {
-        let reply = server.send("POST", "/push/orders?wait=50s", &[("idempotency-key", "k")], r#"{"answer": 200}"#).await;
+        let reply = server
+            .send(
+                "POST",
+                "/push/orders?wait=50s",
+                &[("idempotency-key", "k")],
+                r#"{"answer": 200}"#,
+            )
+            .await;
         assert_eq!(reply.expect(200)["status"], "delivered");
     }
 

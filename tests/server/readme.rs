@@ -3,7 +3,11 @@
 use crate::{admin::example_site, support::*};
 
 fn blocks<'a>(markdown: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
-    markdown.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+    markdown
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
 }
 
 /// Each command is followed by a comment with parts of its output, separated by `…`.
@@ -13,7 +17,8 @@ async fn the_walkthrough_does_what_it_says() {
     let mut command = site.command();
     command.env_remove("DATABASE_URL").env_remove("CULVERT_ADMIN_TOKEN");
     let server = Culvert::start(command).await.unwrap();
-    let walkthrough = blocks(include_str!("../../README.md"), "sh").find(|block| block.contains("curl")).unwrap();
+    let walkthrough =
+        blocks(include_str!("../../README.md"), "sh").find(|block| block.contains("curl")).unwrap();
     let (mut script, mut expected) = (String::new(), Vec::new());
     for line in walkthrough.lines() {
         match line.strip_prefix("# → ") {
@@ -25,25 +30,51 @@ async fn the_walkthrough_does_what_it_says() {
         }
     }
     let mut shell = tokio::process::Command::new("sh");
-    let output = shell.args(["-ec", &script]).env("no_proxy", "*").current_dir(&site.folder).output().await.unwrap();
+    let output = shell
+        .args(["-ec", &script])
+        .env("no_proxy", "*")
+        .current_dir(&site.folder)
+        .output()
+        .await
+        .unwrap();
     assert!(output.status.success() && expected.len() >= 5, "{output:?}");
-    for (output, expected) in String::from_utf8(output.stdout).unwrap().split("<end>").zip(expected) {
-        let found = expected.split('…').try_fold(output, |rest, part| Some(rest.split_once(part)?.1));
+    for (output, expected) in String::from_utf8(output.stdout).unwrap().split("<end>").zip(expected)
+    {
+        let found =
+            expected.split('…').try_fold(output, |rest, part| Some(rest.split_once(part)?.1));
         assert!(found.is_some(), "expected {expected}\nbut got {output}");
     }
-    assert_eq!(std::fs::read_to_string(site.path("culvert-data/orders.jsonl")).unwrap().lines().count(), 2);
+    assert_eq!(
+        std::fs::read_to_string(site.path("culvert-data/orders.jsonl")).unwrap().lines().count(),
+        2
+    );
 }
 
 #[tokio::test]
 async fn every_whole_config_in_the_docs_is_valid() {
     let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
-    let pages: Vec<_> = pages.filter_map(|it| std::fs::read_to_string(it.unwrap().path()).ok()).collect();
-    let configs: Vec<_> = pages.iter().flat_map(|page| blocks(page, "yaml")).filter(|it| it.contains("channels:") && !it.contains("rust:")).collect();
+    let pages: Vec<_> =
+        pages.filter_map(|it| std::fs::read_to_string(it.unwrap().path()).ok()).collect();
+    let configs: Vec<_> = pages
+        .iter()
+        .flat_map(|page| blocks(page, "yaml"))
+        .filter(|it| it.contains("channels:") && !it.contains("rust:"))
+        .collect();
     assert!(!configs.is_empty());
     for config in configs {
         let site = Site::new(Store::Sqlite, config);
-        let variables = config.split("${").skip(1).filter_map(|it| it.split_once('}')).filter(|(name, _)| !name.contains(':'));
-        let output = site.command().arg("check").envs(variables.map(|(name, _)| (name, "c2VjcmV0LXZhbHVl"))).output().await.unwrap();
+        let variables = config
+            .split("${")
+            .skip(1)
+            .filter_map(|it| it.split_once('}'))
+            .filter(|(name, _)| !name.contains(':'));
+        let output = site
+            .command()
+            .arg("check")
+            .envs(variables.map(|(name, _)| (name, "c2VjcmV0LXZhbHVl")))
+            .output()
+            .await
+            .unwrap();
         assert!(output.status.success(), "{config}\n{}", String::from_utf8_lossy(&output.stderr));
     }
 }

@@ -24,7 +24,9 @@ async fn the_attempt_limit_holds_across_restarts(store: Store) {
     let mut server = site.start().await;
     let message = format!("messages/{}", server.push("{}").await.id());
     for attempt in 0..3 {
-        server.until(&message, &format!("/destinations/a/attempts/{attempt}/http_status"), 503).await;
+        server
+            .until(&message, &format!("/destinations/a/attempts/{attempt}/http_status"), 503)
+            .await;
         server.kill().await;
         server = site.start().await;
     }
@@ -46,7 +48,13 @@ async fn a_retry_that_fell_due_while_down_is_made(store: Store) {
     let message = format!("messages/{}", server.push("{}").await.id());
     let waiting = server.until("channels/orders", "/destinations/a/pending", 1).await;
     assert!(waiting["oldest_pending_seconds"].is_number());
-    let due = eventually("a due time", async || server.get(&message).await["destinations"]["a"]["next_attempt_at"].as_str()?.parse::<jiff::Timestamp>().ok()).await;
+    let due = eventually("a due time", async || {
+        server.get(&message).await["destinations"]["a"]["next_attempt_at"]
+            .as_str()?
+            .parse::<jiff::Timestamp>()
+            .ok()
+    })
+    .await;
     server.kill().await;
     sink.answer(200);
     eventually("the due time to pass", async || (jiff::Timestamp::now() > due).then_some(())).await;
@@ -65,7 +73,8 @@ async fn a_send_cut_short_is_repeated_under_its_key_and_only_there(store: Store)
     a.answer(200);
     assert_eq!(site.start().await.until_count("delivered", 20).await["accepted"], 20);
     b.assert_each_once(20);
-    let keys: std::collections::HashSet<_> = a.received().iter().map(|it| (it.key().to_owned(), it.body.clone())).collect();
+    let keys: std::collections::HashSet<_> =
+        a.received().iter().map(|it| (it.key().to_owned(), it.body.clone())).collect();
     assert_eq!((a.count(), keys.len()), (40, 20));
 }
 
@@ -84,13 +93,17 @@ async fn a_stop_does_not_wait_for_retries(store: Store) {
 
 async fn a_stop_lets_sends_finish_within_the_grace(store: Store) {
     let (slow, stuck) = (Sink::with(|_| Answer::Hang).await, Sink::with(|_| Answer::Hang).await);
-    let config = channel(&two(&slow, &stuck)).replace("' } }", "' }, concurrency: 5, timeout: 1h }");
+    let config =
+        channel(&two(&slow, &stuck)).replace("' } }", "' }, concurrency: 5, timeout: 1h }");
     let site = Site::new(store, &format!("shutdown_grace: 3s\n{config}"));
     let mut server = site.start().await;
     server.push_numbers(0..30).await;
     tokio::join!(slow.wait_for(5), stuck.wait_for(5));
     server.signal(Signal::TERM);
-    eventually("the listener to close", async || server.try_send("GET", "/healthz", &[], "").await.is_none().then_some(())).await;
+    eventually("the listener to close", async || {
+        server.try_send("GET", "/healthz", &[], "").await.is_none().then_some(())
+    })
+    .await;
     slow.answer(200);
     assert!(server.exited().await.success());
     assert_eq!((slow.count(), stuck.count()), (5, 5));
@@ -125,13 +138,18 @@ async fn a_held_send_is_never_repeated(store: Store) {
     sink.answer(200);
     let server = site.start().await;
     server.until_count("dead", 3).await;
-    assert!(server.items("dead-letters").await.iter().all(|it| it["failures"][0]["kind"] == "in_doubt"));
+    assert!(
+        server.items("dead-letters").await.iter().all(|it| it["failures"][0]["kind"] == "in_doubt")
+    );
     assert_eq!(server.run_job("dead-letters/replay?all=true", "").await["succeeded"], 0);
     assert_eq!(sink.numbers(), [0, 1, 2, 2, 3]);
 
     assert_eq!(server.post(&format!("dead-letters/{id}/replay")).await["status"], "delivered");
     assert_eq!(sink.received()[5].key(), sink.received()[4].key());
-    assert_eq!(server.run_job("dead-letters/replay?all=true", r#"{"in_doubt": true}"#).await["succeeded"], 2);
+    assert_eq!(
+        server.run_job("dead-letters/replay?all=true", r#"{"in_doubt": true}"#).await["succeeded"],
+        2
+    );
 }
 
 async fn work_that_no_node_knows_becomes_a_dead_letter(store: Store) {
@@ -147,12 +165,18 @@ async fn work_that_no_node_knows_becomes_a_dead_letter(store: Store) {
     site.configure(&format!("orphan_after: 1s\n{}", one(&b, "").replace("{ a:", "{ b:")));
     let server = site.start().await;
     let letter = server.until(&format!("messages/{id}"), "/status", "dead").await;
-    assert!(letter["failures"][0]["error"].as_str().unwrap().contains("no running node"), "{letter}");
+    assert!(
+        letter["failures"][0]["error"].as_str().unwrap().contains("no running node"),
+        "{letter}"
+    );
     server.stop().await;
 
     a.answer(200);
     site.configure(&both);
-    assert_eq!(site.start().await.post(&format!("dead-letters/{id}/replay")).await["status"], "delivered");
+    assert_eq!(
+        site.start().await.post(&format!("dead-letters/{id}/replay")).await["status"],
+        "delivered"
+    );
     assert_eq!((a.count(), b.count()), (2, 1));
 }
 
@@ -169,7 +193,10 @@ async fn a_message_that_keeps_killing_the_process_is_tried_alone_and_then_given_
         if crash <= 2 {
             sink.wait_for(crash * 5).await;
         }
-        eventually("the poison", async || (sink.numbers().iter().filter(|n| **n == 2).count() == crash).then_some(())).await;
+        eventually("the poison", async || {
+            (sink.numbers().iter().filter(|n| **n == 2).count() == crash).then_some(())
+        })
+        .await;
         server.kill().await;
         if crash == 2 {
             sink.behave(|it| if it.json()["n"] == 2 { Answer::Hang } else { Answer::Status(200) });

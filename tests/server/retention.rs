@@ -6,22 +6,31 @@ on_both_stores!(finished_messages_go_and_the_rest_stay, without_bodies_only_rece
 
 async fn finished_messages_go_and_the_rest_stay(store: Store) {
     let mut attempts = std::collections::HashMap::new();
-    let sink = Sink::with(move |it| match (it.json()["n"].as_u64(), attempts.entry(it.body.clone()).and_modify(|it| *it += 1).or_insert(1)) {
-        (Some(_), 3) => Answer::Status(200),
-        (Some(_), _) => Answer::Status(429),
-        _ if it.json()["wait"] == true => Answer::Full(429, vec![("retry-after", "3600".into())], String::new()),
-        _ => Answer::Status(400),
+    let sink = Sink::with(move |it| {
+        match (
+            it.json()["n"].as_u64(),
+            attempts.entry(it.body.clone()).and_modify(|it| *it += 1).or_insert(1),
+        ) {
+            (Some(_), 3) => Answer::Status(200),
+            (Some(_), _) => Answer::Status(429),
+            _ if it.json()["wait"] == true => {
+                Answer::Full(429, vec![("retry-after", "3600".into())], String::new())
+            }
+            _ => Answer::Status(400),
+        }
     })
     .await;
     let site = Site::new(store, &format!("retain: 5s\n{}", one(&sink, "retry: { delay: 1ms }")));
     let server = site.start().await;
     let pending = server.push(r#"{"wait": true}"#).await.id();
-    let (dead, replayed) = (server.push_and_wait("{}").await.id(), server.push_and_wait("{ }").await.id());
+    let (dead, replayed) =
+        (server.push_and_wait("{}").await.id(), server.push_and_wait("{ }").await.id());
     server.push_numbers(0..1000).await;
     server.until_count("delivered", 1000).await;
 
     let mut pushed = 1000;
-    let newest = format!("messages/{}", server.items("messages?limit=1").await[0]["id"].as_str().unwrap());
+    let newest =
+        format!("messages/{}", server.items("messages?limit=1").await[0]["id"].as_str().unwrap());
     eventually("pruning, with pushes going on", async || {
         server.push_numbers(pushed..pushed + 1).await;
         pushed += 1;
@@ -32,23 +41,46 @@ async fn finished_messages_go_and_the_rest_stay(store: Store) {
     sink.answer(200);
     server.post(&format!("dead-letters/{replayed}/replay")).await;
     // Its time counts from its end, so the messages that finished before it go no later.
-    eventually("the replayed one to go", async || (server.api("GET", &format!("messages/{replayed}"), "").await.status == 404).then_some(())).await;
+    eventually("the replayed one to go", async || {
+        (server.api("GET", &format!("messages/{replayed}"), "").await.status == 404).then_some(())
+    })
+    .await;
     let left = server.items("messages").await;
-    assert_eq!(left.iter().map(|it| it["id"].as_str().unwrap()).collect::<Vec<_>>(), [dead, pending]);
+    assert_eq!(
+        left.iter().map(|it| it["id"].as_str().unwrap()).collect::<Vec<_>>(),
+        [dead, pending]
+    );
     assert_eq!(server.until_count("delivered", pushed + 1).await["accepted"], pushed + 3);
-    assert_eq!(site.count_rows("outcomes WHERE message_id NOT IN (SELECT message_id FROM culvert.deliveries)").await, 0);
+    assert_eq!(
+        site.count_rows(
+            "outcomes WHERE message_id NOT IN (SELECT message_id FROM culvert.deliveries)"
+        )
+        .await,
+        0
+    );
     assert_eq!(site.count_rows("contexts").await, 2);
 }
 
 async fn without_bodies_only_receipts_stay(store: Store) {
     let sink = Sink::with(|it| Answer::Status(if it.json()["n"] == 0 { 400 } else { 200 })).await;
-    let site = Site::new(store, &one(&sink, "").replace("    destinations", "    keep_bodies: false\n    destinations"));
+    let site = Site::new(
+        store,
+        &one(&sink, "").replace("    destinations", "    keep_bodies: false\n    destinations"),
+    );
     let server = site.start().await;
     let dead = server.push_and_wait(r#"{"n": 0}"#).await.id();
-    let push = async || server.send("POST", "/push/orders", &[("idempotency-key", "k")], r#"{"n": 1}"#).await;
+    let push = async || {
+        server.send("POST", "/push/orders", &[("idempotency-key", "k")], r#"{"n": 1}"#).await
+    };
     let message = format!("messages/{}", push().await.id());
-    let receipt = eventually("the body to go", async || Some(server.get(&message).await).filter(|it| it.get("original").is_none())).await;
+    let receipt = eventually("the body to go", async || {
+        Some(server.get(&message).await).filter(|it| it.get("original").is_none())
+    })
+    .await;
     assert_eq!(receipt["destinations"]["a"]["attempts"][0]["http_status"], 200);
     assert_eq!(push().await.expect(200)["status"], "duplicate");
-    assert_eq!(server.get(&format!("dead-letters/{dead}")).await["original"]["content"], json!({"n": 0}));
+    assert_eq!(
+        server.get(&format!("dead-letters/{dead}")).await["original"]["content"],
+        json!({"n": 0})
+    );
 }

@@ -12,9 +12,15 @@ async fn a_wrong_config_is_named_by_file_and_line_and_nothing_starts() {
     for command in ["check", "serve"] {
         let output = site.command().arg(command).output().await.unwrap();
         assert_eq!(output.status.code(), Some(1));
-        assert_eq!(String::from_utf8_lossy(&output.stderr), "error: culvert.yaml:5:5: unknown key \"formt\"; did you mean `format`?\n");
+        assert_eq!(
+            String::from_utf8_lossy(&output.stderr),
+            "error: culvert.yaml:5:5: unknown key \"formt\"; did you mean `format`?\n"
+        );
     }
-    let utf_16: Vec<u8> = format!("\u{feff}{}", channel(LOG).replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf_16: Vec<u8> = format!("\u{feff}{}", channel(LOG).replace('\n', "\r\n"))
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     std::fs::write(site.path("culvert.yaml"), utf_16).unwrap();
     assert!(site.command().arg("check").output().await.unwrap().status.success());
     assert_eq!(std::fs::read_dir(&site.folder).unwrap().count(), 1);
@@ -34,14 +40,22 @@ async fn the_defaults_are_private_and_take_one_server() {
 
     let server = Culvert::start(bare()).await.unwrap();
     for name in ["", "admin-token", "culvert.db", "culvert.db-wal"] {
-        assert_eq!(site.path("culvert-data").join(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
+        assert_eq!(
+            site.path("culvert-data").join(name).metadata().unwrap().permissions().mode() & 0o077,
+            0,
+            "{name}"
+        );
     }
     assert!(Culvert::start(bare()).await.err().unwrap().contains("another server"));
-    let token = std::fs::read_to_string(site.path("culvert-data/admin-token")).unwrap().trim().to_owned();
+    let token =
+        std::fs::read_to_string(site.path("culvert-data/admin-token")).unwrap().trim().to_owned();
     assert!(server.log().contains("admin-token") && !server.log().contains(&token));
     server.stop().await;
     let server = Culvert::start(bare()).await.unwrap();
-    server.send("GET", "/api/v1/channels", &[("authorization", &format!("Bearer {token}"))], "").await.expect(200);
+    server
+        .send("GET", "/api/v1/channels", &[("authorization", &format!("Bearer {token}"))], "")
+        .await
+        .expect(200);
 }
 
 #[tokio::test]

@@ -19,15 +19,20 @@ impl Certificates {
         authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
         let issuer = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
-        let certificate = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &issuer).unwrap();
+        let certificate = CertificateParams::new(["127.0.0.1".to_owned()])
+            .unwrap()
+            .signed_by(&key, &issuer)
+            .unwrap();
         Self { authority: issuer.pem(), certificate, key }
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {
-        let (chain, key) = (vec![self.certificate.der().clone()], self.key.serialize_der().try_into().unwrap());
+        let (chain, key) =
+            (vec![self.certificate.der().clone()], self.key.serialize_der().try_into().unwrap());
         #[allow(deprecated, reason = "the same provider as the binary")]
         let config = rustls::ServerConfig::builder();
-        std::sync::Arc::new(config.with_no_client_auth().with_single_cert(chain, key).unwrap()).into()
+        std::sync::Arc::new(config.with_no_client_auth().with_single_cert(chain, key).unwrap())
+            .into()
     }
 }
 

@@ -26,7 +26,11 @@ impl Cable {
     pub async fn to(port: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (fault, lost) = (watch::Sender::new(Fault::None), watch::Sender::new(0));
-        let cable = Self { port: listener.local_addr().unwrap().port(), fault: fault.clone(), lost: lost.clone() };
+        let cable = Self {
+            port: listener.local_addr().unwrap().port(),
+            fault: fault.clone(),
+            lost: lost.clone(),
+        };
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(carry(client, port, fault.subscribe(), lost.clone()));
@@ -44,7 +48,12 @@ impl Cable {
     }
 }
 
-async fn carry(mut client: TcpStream, port: u16, mut fault: watch::Receiver<Fault>, lost: watch::Sender<usize>) -> Option<()> {
+async fn carry(
+    mut client: TcpStream,
+    port: u16,
+    mut fault: watch::Receiver<Fault>,
+    lost: watch::Sender<usize>,
+) -> Option<()> {
     let mut server = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
     client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
     let (mut request, mut answer) = (vec![0; 64 << 10], vec![0; 64 << 10]);
@@ -64,7 +73,9 @@ async fn carry(mut client: TcpStream, port: u16, mut fault: watch::Receiver<Faul
         }
         // The journal's single statement ends in a SELECT of no columns, and its transactions in COMMIT.
         let holds = |mark: &[u8]| answer[..length].windows(mark.len()).any(|window| window == mark);
-        if now == Fault::LoseCommitAnswers && (holds(b"D\0\0\0\x06\0\0C") || holds(b"COMMIT\0") && fastrand::bool()) {
+        if now == Fault::LoseCommitAnswers
+            && (holds(b"D\0\0\0\x06\0\0C") || holds(b"COMMIT\0") && fastrand::bool())
+        {
             lost.send_modify(|lost| *lost += 1);
             return None;
         }

@@ -27,7 +27,8 @@ impl Reply {
     #[track_caller]
     pub fn expect(&self, status: u16) -> Value {
         assert_eq!(self.status, status, "{}", self.text());
-        serde_json::from_slice(&self.body).unwrap_or_else(|error| panic!("{error}: {}", self.text()))
+        serde_json::from_slice(&self.body)
+            .unwrap_or_else(|error| panic!("{error}: {}", self.text()))
     }
 
     #[track_caller]
@@ -47,21 +48,48 @@ impl Client {
     pub fn new(url: &str) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
-        Self { url: url.to_owned(), pool: hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(tcp) }
+        Self {
+            url: url.to_owned(),
+            pool: hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(tcp),
+        }
     }
 
-    pub async fn try_send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Option<Reply> {
+    pub async fn try_send(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: impl Into<Bytes>,
+    ) -> Option<Reply> {
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let exchange = async {
-            let (head, body) = self.pool.request(request.body(Full::new(body.into())).unwrap()).await.ok()?.into_parts();
-            Some(Reply { status: head.status.as_u16(), headers: head.headers, body: body.collect().await.ok()?.to_bytes() })
+            let (head, body) = self
+                .pool
+                .request(request.body(Full::new(body.into())).unwrap())
+                .await
+                .ok()?
+                .into_parts();
+            Some(Reply {
+                status: head.status.as_u16(),
+                headers: head.headers,
+                body: body.collect().await.ok()?.to_bytes(),
+            })
         };
         tokio::time::timeout(DEADLINE, exchange).await.ok()?
     }
 
-    pub async fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Reply {
-        self.try_send(method, path, headers, body).await.unwrap_or_else(|| panic!("no answer to {method} {path}"))
+    pub async fn send(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: impl Into<Bytes>,
+    ) -> Reply {
+        self.try_send(method, path, headers, body)
+            .await
+            .unwrap_or_else(|| panic!("no answer to {method} {path}"))
     }
 
     pub async fn push(&self, body: impl Into<Bytes>) -> Reply {
@@ -82,7 +110,13 @@ impl Client {
 
     /// A request to `/api/v1/{path}` with the admin token.
     pub async fn api(&self, method: &str, path: &str, body: impl Into<Bytes>) -> Reply {
-        self.send(method, &format!("/api/v1/{path}"), &[("authorization", &format!("Bearer {ADMIN_TOKEN}"))], body).await
+        self.send(
+            method,
+            &format!("/api/v1/{path}"),
+            &[("authorization", &format!("Bearer {ADMIN_TOKEN}"))],
+            body,
+        )
+        .await
     }
 
     pub async fn get(&self, path: &str) -> Value {
@@ -101,7 +135,8 @@ impl Client {
     pub async fn until(&self, path: &str, pointer: &str, expected: impl Into<Value>) -> Value {
         let expected = expected.into();
         eventually(&format!("{path} to have {pointer} = {expected}"), async || {
-            let value = serde_json::from_slice::<Value>(&self.api("GET", path, "").await.body).ok()?;
+            let value =
+                serde_json::from_slice::<Value>(&self.api("GET", path, "").await.body).ok()?;
             (value.pointer(pointer) == Some(&expected)).then_some(value)
         })
         .await

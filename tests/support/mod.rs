@@ -31,7 +31,9 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
             tokio::time::sleep(Duration::from_millis(15)).await;
         }
     };
-    tokio::time::timeout(DEADLINE, ask).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+    tokio::time::timeout(DEADLINE, ask)
+        .await
+        .unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 /// Makes two tests of each `async fn name(store: Store)`.

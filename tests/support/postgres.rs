@@ -17,14 +17,21 @@ pub struct Postgres {
 /// A port below the range that the system hands out, so that it is still free after a restart.
 pub fn free_port() -> u16 {
     let ports = std::iter::repeat_with(|| fastrand::u16(20_000..32_000));
-    ports.take(1000).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("no free port")
+    ports
+        .take(1000)
+        .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .expect("no free port")
 }
 
 /// Postgres and PgBouncer refuse to run as root.
 pub fn unprivileged(program: impl AsRef<std::ffi::OsStr>, folder: &Path) -> Command {
     let mut command = Command::new(program);
     if rustix::process::geteuid().is_root() {
-        for path in std::fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).chain([folder.to_owned()]) {
+        for path in std::fs::read_dir(folder)
+            .unwrap()
+            .map(|it| it.unwrap().path())
+            .chain([folder.to_owned()])
+        {
             std::os::unix::fs::chown(path, Some(NOBODY), Some(NOBODY)).ok();
         }
         command.uid(NOBODY).gid(NOBODY);
@@ -36,7 +43,11 @@ pub fn unprivileged(program: impl AsRef<std::ffi::OsStr>, folder: &Path) -> Comm
 /// On the path, or where Debian puts it.
 fn program(name: &str) -> PathBuf {
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    versions.map(|it| it.path().join("bin").join(name)).filter(|it| it.exists()).max().unwrap_or(name.into())
+    versions
+        .map(|it| it.path().join("bin").join(name))
+        .filter(|it| it.exists())
+        .max()
+        .unwrap_or(name.into())
 }
 
 impl Postgres {
@@ -48,14 +59,32 @@ impl Postgres {
 
     pub fn create(folder: TempDir) -> Self {
         let postgres = Self { folder, port: free_port() };
-        postgres.run("initdb", &["-D", "data", "-U", "culvert", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]);
-        postgres.configure(&format!("port = {}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''", postgres.port));
+        postgres.run(
+            "initdb",
+            &[
+                "-D",
+                "data",
+                "-U",
+                "culvert",
+                "-A",
+                "trust",
+                "-E",
+                "UTF8",
+                "--no-locale",
+                "--no-sync",
+            ],
+        );
+        postgres.configure(&format!(
+            "port = {}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''",
+            postgres.port
+        ));
         postgres
     }
 
     pub fn configure(&self, settings: &str) {
         let path = self.folder.path().join("data/postgresql.conf");
-        std::fs::write(&path, format!("{}\n{settings}\n", std::fs::read_to_string(&path).unwrap())).unwrap();
+        std::fs::write(&path, format!("{}\n{settings}\n", std::fs::read_to_string(&path).unwrap()))
+            .unwrap();
     }
 
     /// Refuses connections without TLS from now on.
@@ -65,7 +94,11 @@ impl Postgres {
             std::fs::write(&path, text).unwrap();
             std::fs::set_permissions(path, PermissionsExt::from_mode(0o600)).unwrap();
         }
-        std::fs::write(self.folder.path().join("data/pg_hba.conf"), "hostssl all all 127.0.0.1/32 trust\n").unwrap();
+        std::fs::write(
+            self.folder.path().join("data/pg_hba.conf"),
+            "hostssl all all 127.0.0.1/32 trust\n",
+        )
+        .unwrap();
         self.configure("ssl = on\nssl_cert_file = '../server.crt'\nssl_key_file = '../server.key'");
     }
 
@@ -93,15 +126,24 @@ impl Postgres {
 
     fn run(&self, name: &str, arguments: &[&str]) {
         let output = unprivileged(program(name), self.folder.path()).args(arguments).output();
-        let output = output.unwrap_or_else(|error| panic!("cannot run {name}; is Postgres installed? {error}"));
+        let output = output
+            .unwrap_or_else(|error| panic!("cannot run {name}; is Postgres installed? {error}"));
         let log = std::fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
-        assert!(output.status.success(), "{name}: {}{log}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{name}: {}{log}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 }
 
 impl Drop for Postgres {
     fn drop(&mut self) {
         let mut stop = unprivileged(program("pg_ctl"), self.folder.path());
-        stop.args(["-D", "data", "-m", "immediate", "-w", "stop"]).stdout(Stdio::null()).stderr(Stdio::null()).status().ok();
+        stop.args(["-D", "data", "-m", "immediate", "-w", "stop"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .status()
+            .ok();
     }
 }

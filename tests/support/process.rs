@@ -34,7 +34,8 @@ pub struct Site {
 
 impl Site {
     pub fn new(store: Store, config: &str) -> Self {
-        let (folder, postgres) = (tempfile::tempdir().unwrap(), (store == Store::Postgres).then(Postgres::start));
+        let (folder, postgres) =
+            (tempfile::tempdir().unwrap(), (store == Store::Postgres).then(Postgres::start));
         let file = format!("sqlite://{}/data/culvert.db", folder.path().display());
         let database = postgres.as_ref().map_or(file, Postgres::url);
         let site = Self { folder, postgres, database, variables: Vec::new() };
@@ -59,7 +60,11 @@ impl Site {
         use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection, query_scalar};
         let query = format!("SELECT count(*) FROM culvert.{from}");
         let count = match self.postgres {
-            Some(_) => query_scalar(AssertSqlSafe(query)).fetch_one(&mut PgConnection::connect(&self.database).await.unwrap()).await,
+            Some(_) => {
+                query_scalar(AssertSqlSafe(query))
+                    .fetch_one(&mut PgConnection::connect(&self.database).await.unwrap())
+                    .await
+            }
             None => {
                 let query = query_scalar(AssertSqlSafe(query.replace("culvert.", "")));
                 query.fetch_one(&mut SqliteConnection::connect(&self.database).await.unwrap()).await
@@ -83,12 +88,17 @@ impl Site {
     fn prepare(&self, mut command: Command) -> Command {
         command.current_dir(&self.folder).env_clear().kill_on_drop(true);
         command.env("CULVERT_ADMIN_TOKEN", ADMIN_TOKEN).env("DATABASE_URL", &self.database);
-        command.env("CULVERT_LISTEN", "127.0.0.1:0").env("CULVERT_LOG_FORMAT", "json").envs(self.variables.clone());
+        command
+            .env("CULVERT_LISTEN", "127.0.0.1:0")
+            .env("CULVERT_LOG_FORMAT", "json")
+            .envs(self.variables.clone());
         command
     }
 
     pub async fn start(&self) -> Culvert {
-        Culvert::start(self.command()).await.unwrap_or_else(|log| panic!("the server did not start:\n{log}"))
+        Culvert::start(self.command())
+            .await
+            .unwrap_or_else(|log| panic!("the server did not start:\n{log}"))
     }
 }
 
@@ -103,9 +113,14 @@ impl Culvert {
     /// Gives the log if it exits instead of listening.
     pub async fn start(mut command: Command) -> Result<Self, String> {
         let mut child = command.stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
-        let (mut lines, log) = (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::new(Mutex::new(String::new())));
+        let (mut lines, log) = (
+            BufReader::new(child.stderr.take().unwrap()).lines(),
+            Arc::new(Mutex::new(String::new())),
+        );
         let url = loop {
-            let Some(line) = timeout(DEADLINE, lines.next_line()).await.unwrap().unwrap() else { return Err(log.lock().clone()) };
+            let Some(line) = timeout(DEADLINE, lines.next_line()).await.unwrap().unwrap() else {
+                return Err(log.lock().clone());
+            };
             *log.lock() += &format!("{line}\n");
             let event = serde_json::from_str::<serde_json::Value>(&line).unwrap_or_default();
             if event["message"] == "listening" {
@@ -140,7 +155,12 @@ impl Culvert {
     #[cfg(target_os = "linux")]
     pub fn set_disk_full(&self, full: bool) {
         let limit = rustix::process::Rlimit { current: full.then_some(0), maximum: None };
-        rustix::process::prlimit(Pid::from_raw(self.pid() as i32), rustix::process::Resource::Fsize, limit).unwrap();
+        rustix::process::prlimit(
+            Pid::from_raw(self.pid() as i32),
+            rustix::process::Resource::Fsize,
+            limit,
+        )
+        .unwrap();
     }
 
     pub async fn kill(mut self) {

@@ -2,7 +2,12 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
-use hyper::{HeaderMap, Request, Response, body::{Frame, Incoming}, server::conn::http1, service::service_fn};
+use hyper::{
+    HeaderMap, Request, Response,
+    body::{Frame, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::{
@@ -72,11 +77,22 @@ impl Sink {
         Self::start(None, behaviour).await
     }
 
-    pub async fn start(tls: Option<TlsAcceptor>, behaviour: impl FnMut(&Received) -> Answer + Send + 'static) -> Self {
+    pub async fn start(
+        tls: Option<TlsAcceptor>,
+        behaviour: impl FnMut(&Received) -> Answer + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
+        let url = format!(
+            "{}://{}",
+            if tls.is_some() { "https" } else { "http" },
+            listener.local_addr().unwrap()
+        );
         let behaviour: Behaviour = Arc::new(Mutex::new(behaviour));
-        let sink = Self { url, behaviour: watch::Sender::new(behaviour), received: watch::Sender::default() };
+        let sink = Self {
+            url,
+            behaviour: watch::Sender::new(behaviour),
+            received: watch::Sender::default(),
+        };
         let serving = sink.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -98,14 +114,24 @@ impl Sink {
         http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
     }
 
-    async fn handle(self, request: Request<Incoming>) -> Result<Response<UnsyncBoxBody<Bytes, std::convert::Infallible>>, &'static str> {
+    async fn handle(
+        self,
+        request: Request<Incoming>,
+    ) -> Result<Response<UnsyncBoxBody<Bytes, std::convert::Infallible>>, &'static str> {
         let (head, body) = request.into_parts();
-        let body = Bytes::copy_from_slice(&body.collect().await.map_err(|_| "cut short")?.to_bytes());
+        let body =
+            Bytes::copy_from_slice(&body.collect().await.map_err(|_| "cut short")?.to_bytes());
         let copy = |(name, value): (&hyper::header::HeaderName, &hyper::header::HeaderValue)| {
             (name.clone(), value.as_bytes().try_into().unwrap())
         };
         let headers = head.headers.iter().map(copy).collect();
-        let received = Received { at: Instant::now(), method: head.method.to_string(), target: head.uri.to_string(), headers, body };
+        let received = Received {
+            at: Instant::now(),
+            method: head.method.to_string(),
+            target: head.uri.to_string(),
+            headers,
+            body,
+        };
         let mut behaviour = self.behaviour.subscribe();
         let mut answer = behaviour.borrow().lock()(&received);
         self.received.send_modify(|all| all.push(received.clone()));
@@ -126,10 +152,15 @@ impl Sink {
                     sleep(Duration::from_millis(50)).await;
                     Some((Ok(Frame::data(Bytes::from("."))), ()))
                 });
-                return Ok(Response::builder().status(status).body(StreamBody::new(drops).boxed_unsync()).unwrap());
+                return Ok(Response::builder()
+                    .status(status)
+                    .body(StreamBody::new(drops).boxed_unsync())
+                    .unwrap());
             }
         };
-        let response = headers.into_iter().fold(Response::builder().status(status), |it, (name, value)| it.header(name, value));
+        let response = headers
+            .into_iter()
+            .fold(Response::builder().status(status), |it, (name, value)| it.header(name, value));
         Ok(response.body(Full::from(body).boxed_unsync()).unwrap())
     }
 
@@ -159,7 +190,11 @@ impl Sink {
     pub fn assert_each_once(&self, count: u64) {
         let mut numbers = self.numbers();
         numbers.sort_unstable();
-        assert!(numbers.iter().copied().eq(0..count), "{} requests for {count} messages", numbers.len());
+        assert!(
+            numbers.iter().copied().eq(0..count),
+            "{} requests for {count} messages",
+            numbers.len()
+        );
     }
 
     pub async fn wait_for(&self, count: usize) -> Vec<Received> {

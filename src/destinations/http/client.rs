@@ -1,24 +1,37 @@
-//! A pool of connections to one destination, over TLS where its URL asks for it.
+//! Connections to one destination, over TLS where its URL asks for it.
+//!
+//! A send drives its own connection, with no task in between. That saves two wake-ups a request,
+//! and means that nothing is written after the send has been given up.
 
 use std::{
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Weak},
     time::Duration,
 };
 
 use bytes::Bytes;
+use futures_util::{FutureExt, future::poll_immediate};
 use http_body_util::Full;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::connect::HttpConnector,
-    rt::{TokioExecutor, TokioTimer},
+use hyper::{
+    Request, Response, Uri,
+    body::Incoming,
+    client::conn::http1::{self, SendRequest},
 };
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream};
+use hyper_util::{client::legacy::connect::HttpConnector, rt::TokioIo};
+use parking_lot::Mutex;
 use rustls::{ClientConfig, RootCertStore};
+use tokio::{
+    net::TcpStream,
+    time::{Instant, sleep, timeout},
+};
+use tower::Service;
+
+use crate::channel::{StepError, text};
 
 /// Shorter than common servers' keep-alive, so that a request seldom meets a closing connection,
 /// which would leave its outcome unknown.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-
-pub type Client = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
+const MAX_BUFFER_BYTES: usize = 128 << 10;
 
 /// The system's trusted certificates, or those that `SSL_CERT_FILE` or `SSL_CERT_DIR` names.
 static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
@@ -27,24 +40,129 @@ static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     Arc::new(roots)
 });
 
-pub fn new(timeout: Duration) -> Result<Client, String> {
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but needs only a C compiler"
-    )]
-    let tls = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-        .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())?
-        .with_root_certificates(ROOTS.clone())
-        .with_no_client_auth();
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    // Before the deadline of the whole exchange, so that it is known that nothing was sent.
-    tcp.set_connect_timeout(Some(timeout.mul_f64(0.8)));
-    let connector =
-        HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
-    let mut pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
-    pool.pool_idle_timeout(IDLE_TIMEOUT).pool_timer(TokioTimer::new());
-    Ok(pool.build(connector.wrap_connector(tcp)))
+pub struct Client {
+    origin: Uri,
+    connector: HttpsConnector<HttpConnector>,
+    connect_timeout: Duration,
+    idle: Arc<Idle>,
+}
+
+/// The longest idle first. `None` while no task is closing old ones.
+type Idle = Mutex<Option<Vec<(Instant, Box<Connection>)>>>;
+
+pub struct Connection {
+    sender: SendRequest<Full<Bytes>>,
+    /// `None` once it has closed.
+    driver: Option<http1::Connection<MaybeHttpsStream<TokioIo<TcpStream>>, Full<Bytes>>>,
+}
+
+impl Client {
+    pub fn new(origin: Uri, timeout: Duration) -> Result<Self, String> {
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but needs only a C compiler"
+        )]
+        let tls =
+            ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+                .with_safe_default_protocol_versions()
+                .map_err(|error| error.to_string())?
+                .with_root_certificates(match origin.scheme_str() {
+                    Some("https") => ROOTS.clone(),
+                    _ => RootCertStore::empty().into(),
+                })
+                .with_no_client_auth();
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        // Before the deadline of the whole exchange, so that it is known that nothing was sent.
+        let connect_timeout = timeout.mul_f64(0.8);
+        // This one is shared out among a host's addresses.
+        tcp.set_connect_timeout(Some(connect_timeout));
+        let connector =
+            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
+        Ok(Self {
+            origin,
+            connector: connector.wrap_connector(tcp),
+            connect_timeout,
+            idle: Arc::default(),
+        })
+    }
+
+    pub async fn connection(&self) -> Result<Box<Connection>, StepError> {
+        while let Some((since, mut connection)) = self.take_idle() {
+            if since.elapsed() < IDLE_TIMEOUT && connection.is_usable().await {
+                return Ok(connection);
+            }
+        }
+        let why = match Box::pin(timeout(self.connect_timeout, self.connect())).await {
+            Ok(Ok(connection)) => return Ok(connection),
+            Ok(Err(error)) => text::with_sources(&*error),
+            Err(_) => "timed out".into(),
+        };
+        // The URL is left out: many hold a secret.
+        Err(StepError::transient(format!("cannot connect: {why}")))
+    }
+
+    fn take_idle(&self) -> Option<(Instant, Box<Connection>)> {
+        self.idle.lock().as_mut()?.pop()
+    }
+
+    async fn connect(&self) -> Result<Box<Connection>, tower::BoxError> {
+        let stream = self.connector.clone().call(self.origin.clone()).await?;
+        let (sender, driver) =
+            http1::Builder::new().max_buf_size(MAX_BUFFER_BYTES).handshake(stream).await?;
+        Ok(Box::new(Connection { sender, driver: Some(driver) }))
+    }
+
+    pub fn keep(&self, connection: Box<Connection>) {
+        let mut idle = self.idle.lock();
+        if idle.is_none() {
+            tokio::spawn(close_old(Arc::downgrade(&self.idle)));
+        }
+        idle.get_or_insert_default().push((Instant::now(), connection));
+    }
+}
+
+async fn close_old(idle: Weak<Idle>) {
+    loop {
+        sleep(IDLE_TIMEOUT).await;
+        let Some(idle) = idle.upgrade() else { return };
+        let mut idle = idle.lock();
+        idle.iter_mut().for_each(|all| all.retain(|(since, _)| since.elapsed() < IDLE_TIMEOUT));
+        if idle.take_if(|all| all.is_empty()).is_some() {
+            return;
+        }
+    }
+}
+
+impl Connection {
+    /// Also notices that the other side has closed it while it was idle.
+    async fn is_usable(&mut self) -> bool {
+        let Some(driver) = &mut self.driver else { return false };
+        poll_immediate(tokio::task::coop::unconstrained(driver)).await.is_none()
+            && self.sender.is_ready()
+    }
+
+    pub async fn send(
+        &mut self,
+        request: Request<Full<Bytes>>,
+    ) -> Result<Response<Incoming>, StepError> {
+        let answer = self.sender.try_send_request(request);
+        self.drive(answer).await.map_err(|mut failure| {
+            let unsent = failure.take_message().is_some();
+            let why = format!("no answer: {}", text::with_sources(&failure.into_error()));
+            if unsent { StepError::transient(why) } else { StepError::unknown(why) }
+        })
+    }
+
+    /// Moves bytes until `work`, which waits for them, is done.
+    pub async fn drive<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        std::future::poll_fn(|cx| {
+            // An error reaches `work` too.
+            self.driver.take_if(|driver| driver.poll_unpin(cx).is_ready());
+            work.as_mut().poll(cx)
+        })
+        .await
+    }
 }

@@ -16,7 +16,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use crate::{
-    channel::{Context, Deliver, Receipt, StepError, text},
+    channel::{Context, Deliver, Receipt, StepError},
     expr::Limits,
 };
 use reply::Judge;
@@ -72,7 +72,7 @@ impl Http {
         let headers =
             headers.into_iter().map(|(name, value)| (name.0, value.with_limits(around.limits)));
         Ok(Self {
-            client: client::new(around.timeout)?,
+            client: client::Client::new(url.origin.clone(), around.timeout)?,
             method: match method {
                 Verb::Post => Method::POST,
                 Verb::Put => Method::PUT,
@@ -91,7 +91,8 @@ impl Http {
         *request.method_mut() = self.method.clone();
         *request.uri_mut() = self.url.render(cx).await.map_err(|error| error.about("url"))?;
         let headers = request.headers_mut();
-        headers.reserve(4 + self.headers.len());
+        headers.reserve(5 + self.headers.len());
+        headers.insert(header::HOST, self.url.host.clone());
         headers.insert(header::CONTENT_TYPE, target::header_value(content.content_type())?);
         headers.insert(IDEMPOTENCY_KEY, target::header_value(&cx.idempotency_key())?);
         headers.insert(header::USER_AGENT, USER_AGENT);
@@ -107,17 +108,14 @@ impl Http {
 impl Deliver for Http {
     async fn deliver(&self, cx: &Context) -> Result<Receipt, StepError> {
         let started = tokio::time::Instant::now();
-        match self.client.request(self.request(cx).await?).await {
-            Ok(response) => self.judge.read(response, started).await,
-            Err(error) => {
-                // The URL is left out: many hold a secret.
-                let cause = std::error::Error::source(&error).unwrap_or(&error);
-                let cause = text::with_sources(cause);
-                Err(match error.is_connect() {
-                    true => StepError::transient(format!("cannot connect: {cause}")),
-                    false => StepError::unknown(format!("no answer: {cause}")),
-                })
-            }
+        let request = self.request(cx).await?;
+        let mut connection = self.client.connection().await?;
+        cx.check_lease()?;
+        let (head, body) = connection.send(request).await?.into_parts();
+        let (answer, complete) = connection.drive(self.judge.read(body, started)).await;
+        if complete {
+            self.client.keep(connection);
         }
+        self.judge.decide(&head, answer)
     }
 }

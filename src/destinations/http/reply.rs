@@ -4,9 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use http_body_util::BodyExt;
 use hyper::{
-    HeaderMap, Response,
+    HeaderMap,
     body::{Body, Incoming},
     header,
+    http::response::Parts,
 };
 use tokio::time::{Instant, timeout_at};
 
@@ -44,23 +45,21 @@ impl Judge {
         Self { retry_on, secrets, timeout }
     }
 
-    pub async fn read(
-        &self,
-        response: Response<Incoming>,
-        started: Instant,
-    ) -> Result<Receipt, StepError> {
-        let (head, mut body) = response.into_parts();
+    /// The start of the body, and whether that is all of it.
+    pub async fn read(&self, mut body: Incoming, started: Instant) -> (Vec<u8>, bool) {
         let mut bytes = Vec::new();
-        if !body.is_end_stream() {
-            // The status is the outcome, so a body that drips or breaks must not turn it into a timeout.
-            let deadline =
-                (Instant::now() + MAX_READ_TIME).min(started + self.timeout.mul_f64(0.9));
-            while bytes.len() < MAX_READ_BYTES
-                && let Ok(Some(Ok(frame))) = timeout_at(deadline, body.frame()).await
-            {
-                bytes.extend(frame.into_data().unwrap_or_default());
+        // The status is the outcome, so a body that drips or breaks must not turn it into a timeout.
+        let deadline = (Instant::now() + MAX_READ_TIME).min(started + self.timeout.mul_f64(0.9));
+        while !body.is_end_stream() && bytes.len() < MAX_READ_BYTES {
+            match timeout_at(deadline, body.frame()).await {
+                Ok(Some(Ok(frame))) => bytes.extend(frame.into_data().unwrap_or_default()),
+                end => return (bytes, matches!(end, Ok(None))),
             }
         }
+        (bytes, body.is_end_stream())
+    }
+
+    pub fn decide(&self, head: &Parts, bytes: Vec<u8>) -> Result<Receipt, StepError> {
         let status = head.status.as_u16();
         if head.status.is_success() {
             return Ok(Receipt::http(status, ""));

@@ -23,6 +23,8 @@ const MAX_HEADER_BYTES: usize = 16 << 10;
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "Template")]
 pub struct Url {
+    pub origin: Uri,
+    pub host: HeaderValue,
     template: Template,
     constant: Option<Uri>,
 }
@@ -51,7 +53,13 @@ impl TryFrom<Template> for Url {
         if authority.as_str() != authority.host() && authority.port_u16().is_none() {
             return Err("the URL's port is not a number up to 65535".into());
         }
-        Ok(Self { constant: template.constant().map(|_| uri), template })
+        let host = header_value(authority.as_str()).map_err(|error| error.to_string())?;
+        Ok(Self {
+            constant: template.constant().map(|_| path_and_query(&uri)),
+            origin: uri,
+            host,
+            template,
+        })
     }
 }
 
@@ -97,8 +105,14 @@ impl Url {
                 )));
             }
         }
-        url.parse().map_err(StepError::permanent)
+        url.parse().map(|uri| path_and_query(&uri)).map_err(StepError::permanent)
     }
+}
+
+/// The part that stands in the request line.
+fn path_and_query(uri: &Uri) -> Uri {
+    let query = uri.query().map(|query| format!("?{query}"));
+    format!("{}{}", uri.path(), query.unwrap_or_default()).parse().unwrap_or_default()
 }
 
 #[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -187,12 +201,12 @@ mod tests {
     #[tokio::test]
     async fn a_value_changes_neither_host_nor_path() {
         let escaped = render("http://a/{{ . }}/x?q={{ . }}", "b/c?d#é @").await.unwrap();
-        assert_eq!(escaped, "http://a/b%2Fc%3Fd%23%C3%A9%20%40/x?q=b%2Fc%3Fd%23%C3%A9%20%40");
+        assert_eq!(escaped, "/b%2Fc%3Fd%23%C3%A9%20%40/x?q=b%2Fc%3Fd%23%C3%A9%20%40");
         for value in ["", ".", "..", "../admin", "a\\..\\b"] {
             assert_eq!(render("http://a/orders/{{ . }}", value).await, None, "{value}");
         }
         assert_eq!(render("http://a/.{{ . }}/b", ".").await, None);
-        assert_eq!(render("http://a/?q={{ . }}", "..").await.unwrap(), "http://a/?q=..");
+        assert_eq!(render("http://a/?q={{ . }}", "..").await.unwrap(), "/?q=..");
         for template in [
             "http://{{ . }}/",
             "http://a{{ . }}",

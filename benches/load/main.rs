@@ -1,0 +1,48 @@
+//! Benchmarks of the release binary: `cargo bench`, or `cargo bench -- SCENARIO [sqlite|postgres]`.
+//!
+//! The senders and receivers share one thread of this process, and all traffic is on loopback.
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod endurance;
+mod proxy;
+mod standard;
+mod traffic;
+mod usage;
+
+use support::Store;
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    if let ["bare-proxy", port, a, b] = arguments[..] {
+        return proxy::run(port, [a, b]);
+    }
+    let stores = match arguments.get(1) {
+        Some(&"sqlite") => vec![Store::Sqlite],
+        Some(&"postgres") => vec![Store::Postgres],
+        _ => vec![Store::Sqlite, Store::Postgres],
+    };
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let scenario = *arguments.first().unwrap_or(&"standard");
+        if scenario == "standard" {
+            return standard::compare(&stores).await;
+        }
+        for store in stores {
+            match scenario {
+                "backlog" => endurance::backlog(store).await,
+                "kills" => endurance::kills(store).await,
+                "steady" => endurance::steady(store).await,
+                "snapshot" if store == Store::Postgres => endurance::snapshot().await,
+                "snapshot" => {}
+                _ => panic!("the scenarios are standard, backlog, kills, steady and snapshot"),
+            }
+        }
+    });
+}
+
+/// A number from the environment, to make a run shorter or longer.
+fn setting(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
