@@ -21,7 +21,7 @@ use super::{
     view::MessageView,
 };
 use crate::{
-    channel::{Content, Context, Format, Message, Name, Record, ReplayOptions, Status},
+    channel::{Content, Format, Message, Name, Record, ReplayOptions, Status},
     engine::{EngineError, JobRequest, ReplayRequest},
     expr,
     store::{self, search::Among},
@@ -144,9 +144,8 @@ async fn replay_dead_letter(
     }
     let content = replay.content.map(|json| Bytes::from(json.get().to_owned()));
     if let Some(json) = &content {
-        let mut context =
-            Context::new(Message::new(Content::new(Format::Json, json.clone(), None)));
-        expr::decode(&mut context, &app.limits.expression).await?;
+        expr::decode(&Content::new(Format::Json, json.clone(), None), &app.limits.expression)
+            .await?;
     }
     let destinations = replay.destinations.map(|names| names.into_iter().map(Name::from).collect());
     let options = ReplayOptions { destinations, new_key: replay.new_key };

@@ -86,7 +86,7 @@ struct DestinationStatus {
         description = "In the channel's format, whatever the Content-Type says.",
         content(
             (serde_json::Value = "application/json", example = json!({"order_id": 4711, "status": "paid", "total": 25, "region": "ue"})),
-            (String = "*/*"),
+            (String = "text/plain"),
         ),
     ),
     security((), ("channel_token" = [])),
@@ -123,10 +123,10 @@ pub async fn push(
 
     let content_type = head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let content = Content::new(*format, bytes, content_type.filter(|it| !it.is_empty()));
-    let mut context = Context::new(Message::on(channel.clone(), content, metadata::of(&head)));
+    let context = Context::new(Message::on(channel.clone(), content, metadata::of(&head)));
     let sender_id = source.sender_id(&head);
     drop(head);
-    expr::decode(&mut context, &app.limits.expression).await?;
+    expr::decode(context.message().content(), &app.limits.expression).await?;
     let accepted = app.engine.accept(Incoming { context, sender_id, wait, memory }).await?;
     Ok(Json(reply(accepted, source)))
 }

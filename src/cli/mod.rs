@@ -125,7 +125,13 @@ fn serve(arguments: Serve) -> Result<(), Failure> {
     if arguments.require_database {
         server = server.require_database();
     }
-    let runtime = tokio::runtime::Runtime::new()?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        // One core is left to the database's thread, heavy expressions and the kernel.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        runtime.worker_threads((cores - 1).max(1));
+    }
+    let runtime = runtime.enable_all().build()?;
     let result = runtime.block_on(async { server.build().await?.run().await });
     // A thread that is stuck on a dead disk must not keep the process alive.
     runtime.shutdown_background();

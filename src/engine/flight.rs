@@ -28,9 +28,6 @@ use crate::{
     store::Action,
 };
 
-/// Parsed content takes about this many times its bytes.
-const PARSED_FACTOR: usize = 4;
-
 struct Flight {
     unreported: AtomicUsize,
     run: Mutex<Option<Delivery>>,
@@ -83,7 +80,7 @@ pub fn report(engine: &Engine, term: Term, lane: &Lane, id: MessageId, delivery:
 /// Starts a message that was just committed, or leaves it on disk.
 pub fn launch(engine: &Arc<Engine>, term: Term, route: Arc<Route>, context: Context) {
     let lane = Lane::new(route, 0);
-    let size = context.size() * if context.view.is_some() { PARSED_FACTOR } else { 1 };
+    let size = context.size();
     let due_at = context.message.received_at.as_millisecond();
     let work = Work::new(context, Progress { due_at, ..Progress::default() });
     match lane.admit(engine, Origin::Live, size) {

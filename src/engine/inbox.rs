@@ -11,7 +11,7 @@ use tokio::sync::{Notify, oneshot, watch};
 use super::{lane::Lane, lease::Term, route::Route};
 use crate::{
     channel::{
-        MessageId, Record, View,
+        MessageId, Record,
         intake::{IntakeError, Reservation},
     },
     store::{Action, Answer, Arrival, Change, DbError, journal::Admission},
@@ -24,7 +24,6 @@ const MAX_BATCH_BYTES: usize = 8 << 20;
 pub struct Arriving {
     pub arrival: Arrival,
     pub route: std::sync::Arc<Route>,
-    pub view: Option<View>,
     pub watched: bool,
     /// After this, its sender has been told to try again, and it is not stored.
     pub deadline: tokio::time::Instant,

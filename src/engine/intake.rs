@@ -47,7 +47,7 @@ impl Intake for Engine {
     }
 
     async fn accept(&self, incoming: Incoming) -> Result<Accepted, IntakeError> {
-        let Incoming { mut context, sender_id, wait, memory } = incoming;
+        let Incoming { context, sender_id, wait, memory } = incoming;
         let unavailable = |why: &dyn std::fmt::Display| IntakeError::Unavailable(why.to_string());
         let route = self.routes.get(context.message().channel());
         let route = route.ok_or_else(|| unavailable(&"this node does not know the channel"))?;
@@ -56,14 +56,12 @@ impl Intake for Engine {
 
         let (reply, answer) = oneshot::channel();
         let stored = async {
-            let view = context.view.clone();
             let (arrival, reuse) =
-                describe(route, &mut context, sender_id).await.map_err(|it| unavailable(&it))?;
+                describe(route, &context, sender_id).await.map_err(|it| unavailable(&it))?;
             let (route, watched, reply) = (route.clone(), wait.is_some(), Some(reply));
             self.inbox.arrive(Arriving {
                 arrival,
                 route,
-                view,
                 watched,
                 deadline,
                 reply,
@@ -93,7 +91,7 @@ impl Intake for Engine {
 /// Reads the keys that are stored with a message.
 async fn describe(
     route: &Arc<Route>,
-    context: &mut Context,
+    context: &Context,
     sender_id: Option<SenderId>,
 ) -> Result<(Arrival, Reuse), StepError> {
     let key = route.channel.key(context).await;

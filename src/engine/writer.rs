@@ -175,7 +175,7 @@ impl Writer {
         });
         arriving.answer(Ok(Arrived { id, admission, progress }));
         if stored {
-            let context = Context { view: arriving.view, ..Context::new(arriving.arrival.message) };
+            let context = Context::new(arriving.arrival.message);
             flight::launch(&self.engine, self.journal.node().into(), arriving.route, context);
         }
     }

@@ -1,6 +1,6 @@
 //! Checks content against its format, and parses it for expressions.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use super::{
     Limits,
@@ -11,7 +11,7 @@ use super::{
         read::{self, ReadError},
     },
 };
-use crate::channel::{Content, Context, Format};
+use crate::channel::{Content, Format};
 
 /// Content up to this size is parsed on the thread that received it.
 pub const QUICK_BYTES: usize = 64 << 10;
@@ -26,21 +26,17 @@ pub enum DecodeError {
     Unavailable(String),
 }
 
-/// Checks that the content is what its format says. Small content stays parsed for the first step.
-pub async fn decode(cx: &mut Context, limits: &Limits) -> Result<(), DecodeError> {
+/// Checks that the content is what its format says.
+///
+/// Nothing is built: values that outlive the commit are freed on another core, which costs more
+/// than parsing again.
+pub async fn decode(content: &Content, limits: &Limits) -> Result<(), DecodeError> {
     static THREADS: LazyLock<Share> = LazyLock::new(Share::default);
-    let content = cx.message().content();
     if content.format() == Format::Bytes {
         return Ok(());
     }
     if content.bytes().len() <= QUICK_BYTES {
-        match parse(content, Tier::Quick, limits) {
-            Ok(value) => {
-                cx.view = Some(Arc::new(value.map_err(DecodeError::Invalid)?));
-                return Ok(());
-            }
-            Err(_too_dense) => return check(content, limits.depth).map_err(DecodeError::Invalid),
-        }
+        return check(content, limits.depth).map_err(DecodeError::Invalid);
     }
     let (content, depth) = (content.clone(), limits.depth);
     let checked = THREADS.run(move || check(&content, depth)).await;

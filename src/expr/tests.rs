@@ -159,11 +159,13 @@ async fn only_json_is_accepted_as_json() {
     ];
     for json in invalid {
         for padding in [0, decode::QUICK_BYTES] {
-            let mut cx = context(&format!("{}{json}", " ".repeat(padding)));
-            assert!(decode(&mut cx, &Limits::default()).await.is_err(), "{json}");
+            let cx = context(&format!("{}{json}", " ".repeat(padding)));
+            assert!(decode(cx.message().content(), &Limits::default()).await.is_err(), "{json}");
         }
     }
-    let error = decode(&mut context("{\n  \"é\": x}"), &Limits::default()).await.unwrap_err();
+    let error = decode(context("{\n  \"é\": x}").message().content(), &Limits::default())
+        .await
+        .unwrap_err();
     assert_eq!(error.to_string(), "invalid JSON at line 2, column 8: value expected");
 }
 
