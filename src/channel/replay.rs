@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use super::{
-    Channel, Context, Delivery, Destination, Failure, FailureKind, Name, Record,
+    Channel, Context, Delivery, DeliveryStatus, Destination, Failure, FailureKind, Name, Record,
     delivery::{Progress, Retries, Work},
     record::PROCESSORS,
 };
@@ -48,7 +48,10 @@ impl Channel {
             let named = |name: &Name| options.destinations.iter().flatten().any(|it| it == name);
             let all = self.0.destinations.iter().map(|destination| &destination.name);
             let unreached = all.filter(|name| !record.parts.contains_key(*name));
-            targets.extend(unreached.filter(|name| from_start || named(name)));
+            // While the first run is under way, it may be sending to any of them.
+            let running =
+                record.parts.get(PROCESSORS).is_some_and(|it| it.status == DeliveryStatus::Pending);
+            targets.extend(unreached.filter(|name| from_start || named(name) && !running));
             let mut attempts = Vec::new();
             for name in targets {
                 let work = Work::new(context.clone(), next_progress(record, name, options));

@@ -3,14 +3,17 @@
 //! Invariant: the run is reported as finished only after every destination has been reported, as
 //! delivered, skipped, dead or parked. Until then a crash leaves the run to be done again.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
 };
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::task::JoinHandle;
+use tokio::{task::JoinHandle, time::timeout};
 
 use super::{
     Engine,
@@ -27,6 +30,8 @@ use crate::{
     },
     store::Action,
 };
+
+const PARKING_DELAY: Duration = Duration::from_millis(20);
 
 struct Flight {
     unreported: AtomicUsize,
@@ -69,9 +74,7 @@ pub fn report(engine: &Engine, term: Term, lane: &Lane, id: MessageId, delivery:
     let then = match delivery.status {
         DeliveryStatus::Pending => Then::Wake(lane.clone(), delivery.progress.due_at),
         // The next message of its key can go.
-        _ if lane.destination().is_some_and(|it| it.order_by.is_some()) => {
-            Then::Wake(lane.clone(), 0)
-        }
+        _ if lane.is_ordered() => Then::Wake(lane.clone(), 0),
         _ => Then::Nothing,
     };
     engine.inbox.tell(term, id, Action::Report(name.clone(), delivery), then);
@@ -113,11 +116,15 @@ pub async fn run(
     };
     let reached = |name: &Name| earlier.as_ref().is_some_and(|it| it.parts.contains_key(name));
 
-    let (mut sends, mut preparing) = (Vec::new(), Vec::new());
+    let (mut sends, mut preparing, mut to_park) = (Vec::new(), Vec::new(), Vec::new());
     for lane in lane.route.lanes().skip(1).filter(|lane| !reached(&lane.id.destination)) {
         let (work, duty) = (Work::new(context.clone(), progress), duty());
         if lane.destination().is_some_and(|it| it.processors.is_empty()) {
-            sends.extend(hand_over(engine, lane, work, duty));
+            match hand_over(engine, &lane, work, duty) {
+                Handed::Sending(send) => sends.push(send),
+                Handed::Back(work, duty) if lane.is_ordered() => duty.report(engine, &lane, *work),
+                Handed::Back(work, duty) => to_park.push((lane, work, duty)),
+            }
         } else {
             preparing.push(Box::pin(prepare(engine, lane, work, duty)));
         }
@@ -131,9 +138,18 @@ pub async fn run(
     }
     drop(context);
     Duty { term, flight: Some(flight.clone()) }.done(engine, id);
-    if !preparing.is_empty() {
-        sends.extend(join_all(preparing).await.into_iter().flatten());
-    }
+    let prepared = join_all(preparing);
+    let parked = async {
+        if to_park.is_empty() {
+            return;
+        }
+        // Parked together with the end of the run, they cost one row each and no read.
+        timeout(PARKING_DELAY, join_all(&mut sends)).await.ok();
+        sends.retain(|send| !send.is_finished());
+        to_park.into_iter().for_each(|(lane, work, duty)| duty.report(engine, &lane, *work));
+    };
+    let (more, ()) = tokio::join!(prepared, parked);
+    sends.extend(more.into_iter().flatten());
     sends
 }
 
@@ -144,35 +160,34 @@ async fn prepare(
     duty: Duty,
 ) -> Option<JoinHandle<()>> {
     if lane.destination()?.prepare(&mut work, Retries::Scheduled).await {
-        return hand_over(engine, lane, work, duty);
+        match hand_over(engine, &lane, work, duty) {
+            Handed::Sending(send) => return Some(send),
+            Handed::Back(work, duty) => duty.report(engine, &lane, *work),
+        }
+    } else {
+        duty.report(engine, &lane, work);
     }
-    duty.report(engine, &lane, work);
     None
 }
 
-/// Starts a prepared delivery, or parks it.
-fn hand_over(
-    engine: &Arc<Engine>,
-    lane: Lane,
-    mut work: Work,
-    duty: Duty,
-) -> Option<JoinHandle<()>> {
-    let destination = lane.destination()?;
+enum Handed {
+    Sending(JoinHandle<()>),
+    /// To be parked.
+    Back(Box<Work>, Duty),
+}
+
+/// Starts a prepared delivery, if its lane can take it now.
+fn hand_over(engine: &Arc<Engine>, lane: &Lane, mut work: Work, duty: Duty) -> Handed {
+    let delay = lane.destination().map_or(Duration::ZERO, |it| it.delay);
     work.context.view = None;
     let progress = &mut work.delivery.progress;
     progress.prepared = true;
-    progress.due_at =
-        time::after(work.context.message.received_at, destination.delay).as_millisecond();
+    progress.due_at = time::after(work.context.message.received_at, delay).as_millisecond();
     progress.not_before = progress.due_at;
-    let direct = destination.order_by.is_none()
-        && destination.delay.is_zero()
-        && !lane.is_paused()
-        && !lane.breaker.is_blocking();
+    let direct =
+        !lane.is_ordered() && delay.is_zero() && !lane.is_paused() && !lane.breaker.is_blocking();
     match direct.then(|| lane.admit(engine, Origin::Live, work.context.size())).flatten() {
-        Some(seat) => Some(engine.work.spawn(send::deliver(seat, work, duty))),
-        None => {
-            duty.report(engine, &lane, work);
-            None
-        }
+        Some(seat) => Handed::Sending(engine.work.spawn(send::deliver(seat, work, duty))),
+        None => Handed::Back(Box::new(work), duty),
     }
 }

@@ -102,6 +102,10 @@ impl Lane {
         self.route.channel.0.destinations.get(self.index.checked_sub(1)?)
     }
 
+    pub fn is_ordered(&self) -> bool {
+        self.destination().is_some_and(|it| it.order_by.is_some())
+    }
+
     /// Paused itself, or with its channel.
     pub fn is_paused(&self) -> bool {
         self.paused.load(Relaxed) || self.route.lanes[0].paused.load(Relaxed)
