@@ -13,6 +13,16 @@ use crate::channel::{Content, Context, MessageId, Name, PROCESSORS, Status};
 
 const PART: &[(&str, Kind)] = &[("message_id", Kind::Int), ("destination", Kind::Text)];
 
+const CONTEXT: &[(&str, Kind)] = &[
+    ("message_id", Kind::Int),
+    ("destination", Kind::Text),
+    ("properties", Kind::LongText),
+    ("metadata", Kind::LongText),
+    ("format", Kind::Text),
+    ("content_type", Kind::Text),
+    ("body", Kind::Bytes),
+];
+
 pub struct Writes<'a> {
     pub tally: Tally<'a>,
     /// Channel, destination and key of each queue whose first message may have changed.
@@ -21,6 +31,9 @@ pub struct Writes<'a> {
     outcomes: Rows<'a>,
     deliveries: Rows<'a>,
     contexts: Rows<'a>,
+    /// Apart, since a plain insert costs Postgres much less than one that may conflict.
+    new_deliveries: Rows<'a>,
+    new_contexts: Rows<'a>,
     edits: Rows<'a>,
     turns: Rows<'a>,
     ended_deliveries: Rows<'a>,
@@ -58,15 +71,9 @@ impl<'a> Writes<'a> {
                 ("entries", LongText),
             ]),
             deliveries: Rows::new(row::COLUMNS),
-            contexts: Rows::new(&[
-                ("message_id", Int),
-                ("destination", Text),
-                ("properties", LongText),
-                ("metadata", LongText),
-                ("format", Text),
-                ("content_type", Text),
-                ("body", Bytes),
-            ]),
+            contexts: Rows::new(CONTEXT),
+            new_deliveries: Rows::new(row::COLUMNS),
+            new_contexts: Rows::new(CONTEXT),
             edits: Rows::new(&[
                 ("message_id", Int),
                 ("format", Text),
@@ -174,8 +181,14 @@ impl<'a> Writes<'a> {
     fn add_rows(&mut self, id: MessageId, ledger: &'a Ledger<'a>) {
         let has_context =
             |name: &str| ledger.row(name).is_some_and(|row| row.state != State::Purged);
+        let is_new = |name: &Name| ledger.stored.iter().all(|row| row.destination != *name);
         for row in ledger.rows.iter().filter(|row| !ledger.stored.contains(row)) {
-            self.deliveries.push(row.cells(id, &ledger.channel));
+            let rows = if is_new(&row.destination) {
+                &mut self.new_deliveries
+            } else {
+                &mut self.deliveries
+            };
+            rows.push(row.cells(id, &ledger.channel));
         }
         for name in ledger.stored.iter().map(|row| &row.destination) {
             if ledger.row(name).is_none() {
@@ -188,7 +201,8 @@ impl<'a> Writes<'a> {
         for (name, context) in ledger.contexts.iter().filter(|(name, _)| has_context(name)) {
             let Context { message, properties, changed, .. } = context;
             let fields = [properties.as_json().into(), message.metadata.as_json().into()];
-            self.contexts.push(
+            let rows = if is_new(name) { &mut self.new_contexts } else { &mut self.contexts };
+            rows.push(
                 part(id, name).into_iter().chain(fields).chain(content(&message.content, *changed)),
             );
         }
@@ -200,6 +214,8 @@ impl<'a> Writes<'a> {
             (self.messages, |rows| rows.insert_into("messages")),
             (self.outcomes, |rows| rows.insert_into("outcomes")),
             (self.turns, |rows| rows.insert_into("turns")),
+            (self.new_deliveries, |rows| rows.insert_into("deliveries")),
+            (self.new_contexts, |rows| rows.insert_into("contexts")),
             (self.deliveries, |rows| rows.replace_into("deliveries", 2)),
             (self.contexts, |rows| rows.replace_into("contexts", 2)),
             (self.edits, |rows| rows.replace_into("edits", 1)),
