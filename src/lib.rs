@@ -59,6 +59,8 @@ mod push;
 mod server;
 #[cfg(feature = "server")]
 mod setting;
+#[cfg(feature = "server")]
+mod tls;
 
 /// For implementing [`Process`], [`Deliver`] and [`DeadLetterStore`].
 pub use async_trait::async_trait;

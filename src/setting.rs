@@ -114,3 +114,10 @@ pub fn is_credential(name: &str) -> bool {
         && (PARTS.iter().any(|part| name.contains(part))
             || name.split(['-', '_']).any(|word| WORDS.contains(&word)))
 }
+
+/// For an optional JSON field in which null is a value too.
+pub fn present<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Box<serde_json::value::RawValue>>, D::Error> {
+    Deserialize::deserialize(from).map(Some)
+}

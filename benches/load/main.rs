@@ -10,6 +10,7 @@ mod proxy;
 mod standard;
 mod traffic;
 mod usage;
+mod workbench;
 
 use support::Store;
 
@@ -32,11 +33,14 @@ fn main() {
         for store in stores {
             match scenario {
                 "backlog" => endurance::backlog(store).await,
+                "workbench" => workbench::run(store).await,
                 "kills" => endurance::kills(store).await,
                 "steady" => endurance::steady(store).await,
                 "snapshot" if store == Store::Postgres => endurance::snapshot().await,
                 "snapshot" => {}
-                _ => panic!("the scenarios are standard, backlog, kills, steady and snapshot"),
+                _ => panic!(
+                    "the scenarios are standard, backlog, workbench, kills, steady and snapshot"
+                ),
             }
         }
     });

@@ -69,6 +69,7 @@ impl Load {
 pub enum Mood {
     Healthy,
     Hanging,
+    Refusing,
 }
 
 pub struct Traffic {
@@ -147,6 +148,14 @@ async fn receive(
         let body = request.into_body().collect().await.map(|it| it.to_bytes()).unwrap_or_default();
         if which == 1 && *mood.borrow() == Mood::Hanging {
             mood.clone().wait_for(|it| *it != Mood::Hanging).await.ok();
+        }
+        if which == 1 && *mood.borrow() == Mood::Refusing {
+            let why = ["unknown tax code", "no such customer", "the account is closed"]
+                [fastrand::usize(..3)];
+            return Ok(Response::builder()
+                .status(422)
+                .body(format!("order {}: {why}", fastrand::u32(..)).into())
+                .unwrap());
         }
         let shaped =
             str::from_utf8(&body).ok().filter(|text| text.contains("\"amount_cents\":40950"));

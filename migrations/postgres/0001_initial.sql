@@ -48,6 +48,7 @@ CREATE TABLE culvert.deliveries (
     key_generation BIGINT NOT NULL DEFAULT 0,
     in_doubt       BOOLEAN NOT NULL DEFAULT FALSE,
     prepared       BOOLEAN NOT NULL DEFAULT FALSE,
+    recoveries     BIGINT NOT NULL DEFAULT 0,
     size           BIGINT NOT NULL,
     stage          TEXT,
     step           TEXT,
@@ -61,16 +62,19 @@ CREATE TABLE culvert.deliveries (
         autovacuum_vacuum_cost_delay = 0);
 CREATE INDEX deliveries_due ON culvert.deliveries (channel, destination, due_at, message_id)
     WHERE state = 'pending' AND owner IS NULL;
-CREATE INDEX deliveries_by_state ON culvert.deliveries (state, channel, message_id);
+CREATE INDEX deliveries_by_channel ON culvert.deliveries (channel, state, message_id);
 CREATE INDEX deliveries_by_owner ON culvert.deliveries (owner) WHERE owner IS NOT NULL;
-CREATE INDEX deliveries_dead ON culvert.deliveries (message_id) WHERE state = 'dead';
-CREATE INDEX deliveries_by_cause ON culvert.deliveries (cause, message_id) WHERE state = 'dead';
-CREATE INDEX deliveries_trash ON culvert.deliveries (cleared_at) WHERE state = 'cleared';
+CREATE INDEX deliveries_by_state ON culvert.deliveries (state, message_id)
+    WHERE state = 'dead' OR state = 'cleared' OR state = 'suspect';
+CREATE INDEX deliveries_by_cause ON culvert.deliveries (cause, state, message_id) WHERE state = 'dead';
+CREATE INDEX deliveries_by_failure ON culvert.deliveries (cause, state, failed_at) WHERE cause IS NOT NULL;
+CREATE INDEX deliveries_trash ON culvert.deliveries (cleared_at) WHERE cleared_at IS NOT NULL;
 
 -- Apart from `deliveries`, whose rows change often. A null body means the message's own.
 CREATE TABLE culvert.contexts (
     message_id   BIGINT NOT NULL,
     destination  TEXT NOT NULL,
+    hidden       TEXT,
     properties   TEXT NOT NULL,
     format       TEXT NOT NULL,
     content_type TEXT NOT NULL,
@@ -125,6 +129,28 @@ CREATE TABLE culvert.counts (
     PRIMARY KEY (channel, destination, slot)
 ) WITH (fillfactor = 20, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
+-- The rows of `deliveries` that each cause has, kept as `counts` is.
+CREATE TABLE culvert.causes (
+    cause       TEXT NOT NULL,
+    channel     TEXT NOT NULL,
+    destination TEXT NOT NULL,
+    stage       TEXT NOT NULL,
+    slot        BIGINT NOT NULL,
+    dead        BIGINT NOT NULL,
+    retrying    BIGINT NOT NULL,
+    PRIMARY KEY (cause, channel, destination, stage, slot)
+) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+
+-- Failures by the minute, for the last week.
+CREATE TABLE culvert.failure_minutes (
+    minute  BIGINT NOT NULL,
+    channel TEXT NOT NULL,
+    slot    BIGINT NOT NULL,
+    died    BIGINT NOT NULL,
+    retried BIGINT NOT NULL,
+    PRIMARY KEY (minute, channel, slot)
+) WITH (fillfactor = 50);
+
 -- Every channel and destination that a node's config has named.
 CREATE TABLE culvert.lanes (
     channel     TEXT NOT NULL,
@@ -145,6 +171,8 @@ CREATE TABLE culvert.jobs (
     succeeded   BIGINT NOT NULL DEFAULT 0,
     dropped     BIGINT NOT NULL DEFAULT 0,
     failed      BIGINT NOT NULL DEFAULT 0,
+    halted_by   TEXT,
+    examples    TEXT,
     created_at  BIGINT NOT NULL,
     finished_at BIGINT
 );

@@ -42,6 +42,7 @@ CREATE TABLE deliveries (
     key_generation INTEGER NOT NULL DEFAULT 0,
     in_doubt       BOOLEAN NOT NULL DEFAULT FALSE,
     prepared       BOOLEAN NOT NULL DEFAULT FALSE,
+    recoveries     INTEGER NOT NULL DEFAULT 0,
     size           INTEGER NOT NULL,
     stage          TEXT,
     step           TEXT,
@@ -54,15 +55,18 @@ CREATE TABLE deliveries (
 ) WITHOUT ROWID;
 CREATE INDEX deliveries_due ON deliveries (channel, destination, due_at, message_id)
     WHERE state = 'pending' AND owner IS NULL;
-CREATE INDEX deliveries_by_state ON deliveries (state, channel, message_id);
+CREATE INDEX deliveries_by_channel ON deliveries (channel, state, message_id);
 CREATE INDEX deliveries_by_owner ON deliveries (owner) WHERE owner IS NOT NULL;
-CREATE INDEX deliveries_dead ON deliveries (message_id) WHERE state = 'dead';
-CREATE INDEX deliveries_by_cause ON deliveries (cause, message_id) WHERE state = 'dead';
-CREATE INDEX deliveries_trash ON deliveries (cleared_at) WHERE state = 'cleared';
+CREATE INDEX deliveries_by_state ON deliveries (state, message_id)
+    WHERE state = 'dead' OR state = 'cleared' OR state = 'suspect';
+CREATE INDEX deliveries_by_cause ON deliveries (cause, state, message_id) WHERE state = 'dead';
+CREATE INDEX deliveries_by_failure ON deliveries (cause, state, failed_at) WHERE cause IS NOT NULL;
+CREATE INDEX deliveries_trash ON deliveries (cleared_at) WHERE cleared_at IS NOT NULL;
 
 CREATE TABLE contexts (
     message_id   INTEGER NOT NULL,
     destination  TEXT NOT NULL,
+    hidden       TEXT,
     properties   TEXT NOT NULL,
     format       TEXT NOT NULL,
     content_type TEXT NOT NULL,
@@ -110,6 +114,26 @@ CREATE TABLE counts (
     PRIMARY KEY (channel, destination, slot)
 ) WITHOUT ROWID;
 
+CREATE TABLE causes (
+    cause       TEXT NOT NULL,
+    channel     TEXT NOT NULL,
+    destination TEXT NOT NULL,
+    stage       TEXT NOT NULL,
+    slot        INTEGER NOT NULL,
+    dead        INTEGER NOT NULL,
+    retrying    INTEGER NOT NULL,
+    PRIMARY KEY (cause, channel, destination, stage, slot)
+) WITHOUT ROWID;
+
+CREATE TABLE failure_minutes (
+    minute  INTEGER NOT NULL,
+    channel TEXT NOT NULL,
+    slot    INTEGER NOT NULL,
+    died    INTEGER NOT NULL,
+    retried INTEGER NOT NULL,
+    PRIMARY KEY (minute, channel, slot)
+) WITHOUT ROWID;
+
 CREATE TABLE lanes (
     channel     TEXT NOT NULL,
     destination TEXT NOT NULL,
@@ -129,6 +153,8 @@ CREATE TABLE jobs (
     succeeded   INTEGER NOT NULL DEFAULT 0,
     dropped     INTEGER NOT NULL DEFAULT 0,
     failed      INTEGER NOT NULL DEFAULT 0,
+    halted_by   TEXT,
+    examples    TEXT,
     created_at  INTEGER NOT NULL,
     finished_at INTEGER
 );

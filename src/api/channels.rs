@@ -33,6 +33,8 @@ struct Channels {
 struct Channel {
     name: String,
     paused: bool,
+    /// Their names, in order. Null for a channel that is no longer in this node's config.
+    processors: Option<Vec<String>>,
     counts: Counts,
     /// Null if nothing has been pending for more than about two seconds.
     oldest_pending_seconds: Option<f64>,
@@ -83,7 +85,9 @@ struct Outage {
 }
 
 impl From<ChannelState> for Channel {
-    fn from(ChannelState { name, own, oldest_pending, destinations }: ChannelState) -> Self {
+    fn from(
+        ChannelState { name, channel, own, oldest_pending, destinations }: ChannelState,
+    ) -> Self {
         let crate::store::Counts { duplicates, dead, pending, cleared, delivered, dropped } =
             own.counts;
         let accepted = delivered + dropped + pending + dead + cleared;
@@ -103,6 +107,8 @@ impl From<ChannelState> for Channel {
         Self {
             name: name.to_string(),
             paused: own.paused,
+            processors: channel
+                .map(|it| it.0.processors.iter().map(|step| step.name().to_owned()).collect()),
             counts: Counts { accepted, delivered, dropped, pending, dead, cleared, duplicates },
             oldest_pending_seconds: oldest_pending
                 .map(|it| time::now().duration_since(it).as_secs_f64().max(0.0)),

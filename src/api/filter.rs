@@ -4,11 +4,16 @@ use jiff::{Timestamp, civil, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Problem;
+use super::{App, Problem};
 use crate::{
-    channel::{MessageId, Name, Stage, time},
+    channel::{MessageId, Name, Stage, Status, time},
+    engine::Query,
+    expr::Expression,
     setting::Span,
-    store::search::{Filter, Page},
+    store::{
+        State,
+        search::{Among, Filter, Page},
+    },
 };
 
 const MAX_LIMIT: usize = 1000;
@@ -32,32 +37,120 @@ pub struct LetterFilter {
     since: Option<String>,
     /// Failed at or before this. A date includes its whole day.
     until: Option<String>,
+    /// Text in the body or in an error, in any letter case.
+    q: Option<String>,
+    /// A jq condition on the original content or its latest edit, such as `.total > 100`.
+    r#where: Option<String>,
+    /// Look in the trash instead.
+    trash: Option<bool>,
 }
 
 impl LetterFilter {
-    pub fn read(self) -> Result<Filter, Problem> {
+    pub fn read(self, app: &App) -> Result<Query, Problem> {
         let (since, until) = period(self.since, self.until)?;
         let Self { channel, destination, stage, cause, key, id, .. } = self;
         let (channel, destination) = (channel.map(Name::from), destination.map(Name::from));
-        Ok(Filter { channel, destination, stage, cause, key, id, since, until })
+        let filter = Filter {
+            channel,
+            destination,
+            stage,
+            cause,
+            key,
+            id,
+            since,
+            until,
+            recoveries_below: None,
+        };
+        let state = if self.trash == Some(true) { State::Cleared } else { State::Dead };
+        with_search(Query::new(filter, Among::Letters(state)), self.q, self.r#where, app)
     }
 
     /// For a bulk change, which must say so if it means everything.
-    pub fn read_for_change(self, all: &All) -> Result<Filter, Problem> {
-        if self == Self::default() && all.all != Some(true) {
+    pub fn read_for_change(mut self, all: Option<bool>, app: &App) -> Result<Query, Problem> {
+        if self.trash.take() == Some(true) {
             return Err(Problem::bad_request(
-                "give a filter, or all=true to change every dead letter",
+                "trash: only for looking; restore and purge find the trash themselves",
             ));
         }
-        self.read()
+        check_not_everything(self == Self::default(), all)?;
+        self.read(app)
     }
+}
+
+#[derive(Default, PartialEq, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct MessageFilter {
+    #[param(example = "orders")]
+    channel: Option<String>,
+    /// The business key, or the sender's id.
+    key: Option<String>,
+    #[param(value_type = Option<String>)]
+    id: Option<MessageId>,
+    #[param(inline)]
+    status: Option<Status>,
+    /// Arrived at or after this: an RFC 3339 time, a date (UTC), or an age such as `2h`.
+    since: Option<String>,
+    /// Arrived at or before this.
+    until: Option<String>,
+    /// Text in the body or in an error, in any letter case.
+    q: Option<String>,
+    /// A jq condition on the original content or its latest edit.
+    r#where: Option<String>,
+}
+
+impl MessageFilter {
+    pub fn read(self, app: &App) -> Result<Query, Problem> {
+        let (since, until) = period(self.since, self.until)?;
+        let filter = Filter {
+            channel: self.channel.map(Name::from),
+            key: self.key,
+            id: self.id,
+            since,
+            until,
+            ..Filter::default()
+        };
+        with_search(Query::new(filter, Among::Messages(self.status)), self.q, self.r#where, app)
+    }
+
+    /// For running messages again, which only finished ones can be.
+    pub fn read_finished(self, all: Option<bool>, app: &App) -> Result<Query, Problem> {
+        check_not_everything(self == Self::default(), all)?;
+        match self.status {
+            None => Ok(Query { among: Among::Finished, ..self.read(app)? }),
+            Some(Status::Delivered | Status::Dropped) => self.read(app),
+            Some(_) => Err(Problem::bad_request(
+                "status: only delivered and dropped messages can be run again",
+            )),
+        }
+    }
+}
+
+fn check_not_everything(no_filter: bool, all: Option<bool>) -> Result<(), Problem> {
+    if no_filter && all != Some(true) {
+        return Err(Problem::bad_request("give a filter, or all=true to mean every one"));
+    }
+    Ok(())
+}
+
+fn with_search(
+    query: Query,
+    text: Option<String>,
+    jq: Option<String>,
+    app: &App,
+) -> Result<Query, Problem> {
+    let program = jq
+        .map(|source| source.parse())
+        .transpose()
+        .map_err(|why| Problem::bad_request(format!("where: {why}")))?;
+    let predicate = program.map(|program| Expression::new(program, app.limits.expression));
+    Ok(Query { text: text.map(|text| text.to_lowercase()), predicate, ..query })
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct All {
     /// Must be true if no filter is given.
-    all: Option<bool>,
+    pub all: Option<bool>,
 }
 
 pub fn period(
@@ -119,13 +212,12 @@ pub struct Paging {
 }
 
 impl Paging {
-    /// Asks for one more than is shown, to know whether another page follows.
     pub fn read(&self) -> Result<Page, Problem> {
         match self.limit.unwrap_or(100) {
             limit @ 1..=MAX_LIMIT => Ok(Page {
                 newest_first: self.order != Some(Order::Oldest),
                 after: self.cursor,
-                limit: limit + 1,
+                limit,
             }),
             _ => Err(Problem::bad_request(format!("limit: must be between 1 and {MAX_LIMIT}"))),
         }
@@ -135,19 +227,13 @@ impl Paging {
 #[derive(Serialize, ToSchema)]
 pub struct Listing<T> {
     items: Vec<T>,
-    /// Give this as `cursor` for the next page. Null on the last.
+    /// Give this as `cursor` for the next page. Null on the last. A search with `q` or `where` looks
+    /// for about a second, so its page may be short, or empty, and still have one.
     next_cursor: Option<String>,
 }
 
 impl<T> Listing<T> {
-    pub fn new<F>(
-        mut found: Vec<F>,
-        page: Page,
-        id: fn(&F) -> MessageId,
-        show: impl Fn(&F) -> T,
-    ) -> Self {
-        let more = found.len() == page.limit && found.pop().is_some();
-        let next_cursor = found.last().filter(|_| more).map(|last| id(last).to_string());
-        Self { items: found.iter().map(show).collect(), next_cursor }
+    pub fn new(items: impl IntoIterator<Item = T>, next: Option<MessageId>) -> Self {
+        Self { items: items.into_iter().collect(), next_cursor: next.map(String::from) }
     }
 }

@@ -1,18 +1,19 @@
-//! `/api/v1/messages`.
+//! Finding and showing messages, whatever their status.
 
 use axum::{Json, extract::State};
-use serde::Deserialize;
-use utoipa::IntoParams;
+use serde::Serialize;
+use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{
     Problem, Routes, Shared,
     extract::{Id, Path, Query},
-    filter::{Listing, Paging, period},
+    filter::{Listing, MessageFilter, Paging},
     view::MessageView,
 };
 use crate::{
-    channel::{MessageId, Name, Record, Status},
+    channel::{MessageId, Record, Status},
+    engine::{self, Found},
     store::search::{Among, Filter, Page},
 };
 
@@ -20,18 +21,9 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_messages)).routes(routes!(get_message))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct MessageFilter {
-    channel: Option<String>,
-    /// The business key, or the sender's id.
-    key: Option<String>,
-    #[param(inline)]
-    status: Option<Status>,
-    /// Arrived at or after this: an RFC 3339 time, a date (UTC), or an age such as `2h`.
-    since: Option<String>,
-    /// Arrived at or before this.
-    until: Option<String>,
+#[derive(Serialize, ToSchema)]
+pub struct Count {
+    pub count: u64,
 }
 
 /// Find messages
@@ -41,17 +33,9 @@ struct MessageFilter {
 )]
 async fn list_messages(
     State(app): State<Shared>,
-    Query(query, paging): Query<MessageFilter, Paging>,
+    Query(filter, paging): Query<MessageFilter, Paging>,
 ) -> Result<Json<Listing<MessageView>>, Problem> {
-    let (since, until) = period(query.since, query.until)?;
-    let filter = Filter {
-        channel: query.channel.map(Name::from),
-        key: query.key,
-        since,
-        until,
-        ..Filter::default()
-    };
-    list(&app, &filter, Among::Messages(query.status), &paging).await
+    list(&app, &filter.read(&app)?, &paging).await
 }
 
 /// Show a message
@@ -64,18 +48,16 @@ async fn get_message(
     Path(id): Path<Id>,
     _: Query,
 ) -> Result<Json<MessageView>, Problem> {
-    show(&app, &find(&app, &id, Among::Messages(None)).await?).await
+    show(&app, find(&app, &id, Among::Messages(None)).await?).await
 }
 
 pub async fn list(
     app: &Shared,
-    filter: &Filter,
-    among: Among,
+    query: &engine::Query,
     paging: &Paging,
 ) -> Result<Json<Listing<MessageView>>, Problem> {
-    let page = paging.read()?;
-    let records = app.engine.store().summaries(filter, among, page).await?;
-    Ok(Json(Listing::new(records, page, Record::id, MessageView::summary)))
+    let Found { ids, next } = app.engine.find(query, paging.read()?).await?;
+    Ok(Json(Listing::new(app.engine.summaries(&ids).await?.iter().map(MessageView::summary), next)))
 }
 
 pub async fn resolve(app: &Shared, id: &Id, among: Among) -> Result<MessageId, Problem> {
@@ -86,6 +68,7 @@ pub async fn resolve(app: &Shared, id: &Id, among: Among) -> Result<MessageId, P
     latest.ok_or_else(|| Problem::not_found("there is none yet, so there is no latest"))
 }
 
+/// The record as it is stored, with nothing masked.
 pub async fn find(app: &Shared, id: &Id, among: Among) -> Result<Record, Problem> {
     let id = resolve(app, id, among).await?;
     app.engine
@@ -95,9 +78,11 @@ pub async fn find(app: &Shared, id: &Id, among: Among) -> Result<Record, Problem
         .ok_or_else(|| Problem::not_found(format!("there is no message {id}")))
 }
 
-pub async fn show(app: &Shared, record: &Record) -> Result<Json<MessageView>, Problem> {
+pub async fn show(app: &Shared, record: Record) -> Result<Json<MessageView>, Problem> {
     let unfinished = matches!(record.status(), Status::Pending | Status::Dead);
     let places =
         if unfinished { app.engine.store().places(record.id()).await? } else { Vec::new() };
-    Ok(Json(MessageView::whole(record).with_places(places)))
+    let mask =
+        if places.is_empty() { Default::default() } else { app.engine.mask_of(&record).await };
+    Ok(Json(MessageView::whole(&app.engine.redacted(record).await).with_places(places, &mask)))
 }

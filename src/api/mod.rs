@@ -1,7 +1,10 @@
 //! The HTTP interface. Each route and its OpenAPI entry are one declaration.
 
 mod body;
+mod causes;
 mod channels;
+mod clear;
+mod console;
 mod dead_letters;
 mod extract;
 mod filter;
@@ -10,6 +13,8 @@ mod jobs;
 mod messages;
 mod problem;
 mod push;
+mod replay;
+mod transfer;
 mod view;
 
 use std::{collections::HashMap, sync::Arc};
@@ -41,6 +46,7 @@ pub struct App {
     pub inlets: HashMap<Name, Inlet>,
     pub limits: Limits,
     pub admin_token: Secrets,
+    pub read_token: Option<Secrets>,
 }
 
 type Shared = Arc<App>;
@@ -75,6 +81,7 @@ pub enum Audience {
     tags(
         (name = "push", description = "For senders"),
         (name = "dead letters", description = "Messages at which a step failed for good"),
+        (name = "causes", description = "Failures, grouped"),
         (name = "messages", description = "What became of a message"),
         (name = "channels", description = "Counts, pause and resume"),
         (name = "jobs", description = "Bulk replays"),
@@ -88,7 +95,16 @@ fn sender_routes() -> Routes {
 }
 
 fn operator_routes() -> Routes {
-    let all = [dead_letters::routes(), messages::routes(), channels::routes(), jobs::routes()];
+    let all = [
+        dead_letters::routes(),
+        replay::routes(),
+        clear::routes(),
+        transfer::routes(),
+        causes::routes(),
+        messages::routes(),
+        channels::routes(),
+        jobs::routes(),
+    ];
     all.into_iter().fold(Routes::new(), Routes::merge)
 }
 
@@ -100,6 +116,11 @@ pub fn spec() -> openapi::OpenApi {
             operation.security = Some(vec![SecurityRequirement::new("admin_token", [""; 0])]);
             problem::document(operation, "400", "A parameter or field is unknown or not valid");
             problem::document(operation, "401", "The admin token is missing or wrong");
+            problem::document(
+                operation,
+                "403",
+                "The token can only read, or redacted fields were not asked for",
+            );
             problem::document(operation, "503", "The database is unavailable");
         }
     }
@@ -126,11 +147,14 @@ pub fn router(app: Shared, audience: Audience) -> Router {
         router = router.merge(sender_routes());
     }
     if audience != Audience::Senders {
-        let guard = middleware::from_fn_with_state(app.clone(), require_admin);
+        let guard = middleware::from_fn_with_state(app.clone(), require_token);
         let offline =
             utoipa_swagger_ui::Config::default().validator_url("none").try_it_out_enabled(true);
         let docs = SwaggerUi::new("/docs").url("/openapi.json", spec()).config(offline);
-        router = router.merge(Router::from(operator_routes()).route_layer(guard)).merge(docs);
+        router = router
+            .merge(Router::from(operator_routes()).route_layer(guard))
+            .merge(docs)
+            .merge(console::router());
     }
     let wrong_method = async || {
         Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method; see Allow")
@@ -143,17 +167,32 @@ pub async fn no_such_route() -> Problem {
     Problem::not_found("there is no such route; /docs lists them")
 }
 
-async fn require_admin(
+/// A request extension: whether the token may change things and reveal redacted fields.
+#[derive(Clone, Copy)]
+struct IsAdmin(bool);
+
+async fn require_token(
     State(app): State<Shared>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    if !app.admin_token.authorize(request.headers()) {
+    let is_admin = app.admin_token.authorize(request.headers());
+    if !is_admin && !app.read_token.as_ref().is_some_and(|token| token.authorize(request.headers()))
+    {
         return Err(Problem::new(
             StatusCode::UNAUTHORIZED,
             "send the admin token as `Authorization: Bearer`",
         ));
     }
+    if !is_admin && !request.method().is_safe() {
+        return Err(Problem::read_only());
+    }
     note_authorized(request.extensions());
-    Ok(next.run(request).await)
+    request.extensions_mut().insert(IsAdmin(is_admin));
+    let mut response = next.run(request).await;
+    response.headers_mut().insert(
+        axum::http::header::CACHE_CONTROL,
+        axum::http::HeaderValue::from_static("no-store"),
+    );
+    Ok(response)
 }

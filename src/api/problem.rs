@@ -48,6 +48,15 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, detail)
     }
 
+    pub fn and(mut self, more: &str) -> Self {
+        self.detail += more;
+        self
+    }
+
+    pub fn read_only() -> Self {
+        Self::new(StatusCode::FORBIDDEN, "this token can only read; this needs the admin token")
+    }
+
     pub fn unavailable(detail: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
@@ -104,6 +113,7 @@ impl From<DbError> for Problem {
     fn from(error: DbError) -> Self {
         match error {
             DbError::Data(_) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
+            DbError::Conflict(_) => Self::new(StatusCode::CONFLICT, error),
             _ => Self::unavailable(error),
         }
     }
@@ -113,6 +123,10 @@ impl From<EngineError> for Problem {
     fn from(error: EngineError) -> Self {
         let status = match error {
             EngineError::Database(error) => return error.into(),
+            EngineError::Redacted => StatusCode::FORBIDDEN,
+            EngineError::Invalid(_) => StatusCode::BAD_REQUEST,
+            EngineError::JobEnded | EngineError::Paused(_) => StatusCode::CONFLICT,
+            EngineError::NoSuchJob => StatusCode::NOT_FOUND,
             EngineError::Stopping => StatusCode::SERVICE_UNAVAILABLE,
             EngineError::Refused(_, Refusal::Busy | Refusal::NotApplicable) => StatusCode::CONFLICT,
             EngineError::Refused(_, Refusal::NoSuchMessage)

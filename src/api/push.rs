@@ -127,7 +127,10 @@ pub async fn push(
     let sender_id = source.sender_id(&head);
     drop(head);
     expr::decode(context.message().content(), &app.limits.expression).await?;
-    let accepted = app.engine.accept(Incoming { context, sender_id, wait, memory }).await?;
+    let mut accepted = app.engine.accept(Incoming { context, sender_id, wait, memory }).await?;
+    if let Some(record) = accepted.record.take_if(|_| source.reply_with_context) {
+        accepted.record = Some(Box::pin(app.engine.redacted(record)).await);
+    }
     Ok(Json(reply(accepted, source)))
 }
 

@@ -8,13 +8,13 @@ use utoipa::ToSchema;
 
 use crate::{
     channel::{
-        Attempt, Content, Context, Delivery, DeliveryStatus, Failure, FailureKind, Fields, Format,
-        PROCESSORS, Record, Stage, Status, time,
+        Attempt, Content, Context, Delivery, DeliveryStatus, Event, FailureKind, Fields, Format,
+        Mask, PROCESSORS, Record, Stage, Status, time,
     },
     store::lanes::Place,
 };
 
-/// A message and what became of it. Lists leave out `original`, `edit`, `context` and `attempts`.
+/// A message and what became of it. Lists leave out `original`, `edit`, `context`, `attempts` and `history`.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Message)]
 pub struct MessageView {
@@ -44,6 +44,9 @@ pub struct MessageView {
     processors: Option<DeliveryView>,
     #[schema(value_type = std::collections::HashMap<String, DeliveryView>)]
     pub destinations: IndexMap<String, DeliveryView>,
+    /// Each replay, edit, resend and clear, oldest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<Vec<Event>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -102,6 +105,9 @@ pub struct DeliveryView {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, format = DateTime)]
     next_attempt_at: Option<Timestamp>,
+    /// What it would send, where that differs from the message's `context`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<ContextView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     order: Option<OrderView>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -131,20 +137,32 @@ impl MessageView {
             properties: None,
             ..ContextView::new(&Context::new(record.message.clone()))
         };
-        Self {
+        let mut view = Self {
             original: (!record.body_discarded).then_some(original),
             edit: record.edit.as_ref().map(ContentView::new),
             context: record.context().map(ContextView::new),
             ..Self::new(record, true)
+        };
+        let content = |context: &Context| context.message.content.clone();
+        for (name, delivery) in record.destinations() {
+            let own = delivery
+                .context
+                .as_ref()
+                .filter(|it| Some(content(it)) != record.context().map(content));
+            view.destinations
+                .entry(name.to_owned())
+                .and_modify(|it| it.context = own.map(ContextView::new));
         }
+        view
     }
 
-    pub fn with_places(mut self, places: Vec<Place>) -> Self {
+    pub fn with_places(mut self, places: Vec<Place>, mask: &Mask) -> Self {
         for Place { destination, key, held_by, waiting_behind, next } in places {
             let (held_by, next) = (held_by.map(String::from), next.map(String::from));
             let untried = || DeliveryView::new(&Delivery::default(), true);
             let delivery = self.destinations.entry(destination.to_string()).or_insert_with(untried);
-            delivery.order = Some(OrderView { key, held_by, waiting_behind, next });
+            delivery.order =
+                Some(OrderView { key: mask.apply(&key), held_by, waiting_behind, next });
         }
         self
     }
@@ -170,11 +188,10 @@ impl MessageView {
             original: None,
             edit: None,
             context: None,
-            failures: failed
-                .filter_map(|(name, it)| FailureView::new(channel, name, it.failure.as_ref()?))
-                .collect(),
+            failures: failed.filter_map(|(name, it)| FailureView::new(channel, name, it)).collect(),
             processors: processors.filter(|it| !it.attempts.is_empty()).map(show),
             destinations,
+            history: with_attempts.then(|| record.history.clone()),
         }
     }
 }
@@ -206,13 +223,14 @@ impl ContextView {
 }
 
 impl FailureView {
-    fn new(channel: &str, destination: &str, failure: &Failure) -> Option<Self> {
+    fn new(channel: &str, destination: &str, part: &Delivery) -> Option<Self> {
+        let failure = part.failure.as_ref()?;
         Some(Self {
             stage: failure.stage,
             step: failure.step.to_string(),
             destination: (destination != PROCESSORS).then(|| destination.to_owned()),
             kind: failure.kind?,
-            cause: failure.cause(channel),
+            cause: part.cause.clone().unwrap_or_else(|| failure.cause(channel, destination)),
             error: failure.error.clone(),
             at: failure.at,
         })
@@ -229,6 +247,7 @@ impl DeliveryView {
             skipped_by: delivery.filter.as_deref().map(str::to_owned),
             last_error: retried.map(|failure| failure.error.clone()),
             next_attempt_at: due_at.map(time::from_millis),
+            context: None,
             order: None,
             attempts: with_attempts.then(|| delivery.attempts.clone()),
         }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     Channel, Context, DeadLetterStore, Destination, Format, Processor, StepError,
-    pipeline::{Definition, Extract},
+    pipeline::{Definition, Extract, Redact},
 };
 
 const MAX_NAME_BYTES: usize = 100;
@@ -26,6 +26,7 @@ impl ChannelBuilder {
             name: name.into(),
             format: Format::default(),
             key: None,
+            redact: None,
             processors: Vec::new(),
             destinations: Vec::new(),
             dead_letters: None,
@@ -49,6 +50,11 @@ impl ChannelBuilder {
 
     pub(crate) fn key_from(mut self, key: impl Extract) -> Self {
         self.0.key = Some(Box::new(key));
+        self
+    }
+
+    pub(crate) fn redact(mut self, redact: Option<Arc<dyn Redact>>) -> Self {
+        self.0.redact = redact;
         self
     }
 

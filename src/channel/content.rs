@@ -7,6 +7,7 @@ use bytes::Bytes;
 use encoding_rs::{Encoding, UTF_8};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
 use super::StepError;
 
@@ -118,6 +119,54 @@ impl Content {
             Format::Bytes => serde_json::to_vec(&self.to_base64()),
         };
         json.map(Bytes::from).map_err(StepError::permanent)
+    }
+
+    /// The reverse of [`to_json`](Self::to_json): content of this format that steps would see as `json`.
+    pub(crate) fn rewritten(&self, json: Bytes) -> Result<Self, StepError> {
+        let unfit = |needed: &str| {
+            StepError::permanent(format!("on this channel, new content must be {needed}"))
+        };
+        let text = || serde_json::from_slice::<String>(&json);
+        let bytes: Bytes = match self.format {
+            Format::Json => json.clone(),
+            Format::Text => text().map_err(|_| unfit("a string"))?.into(),
+            Format::Bytes => text()
+                .ok()
+                .and_then(|it| BASE64_STANDARD.decode(it).ok())
+                .ok_or_else(|| unfit("a base64 string"))?
+                .into(),
+            Format::Form => {
+                let fields: IndexMap<String, &RawValue> =
+                    serde_json::from_slice(&json).map_err(|_| unfit("an object"))?;
+                let mut form = form_urlencoded::Serializer::new(String::new());
+                for (name, field) in fields {
+                    for value in serde_json::from_str(field.get()).unwrap_or(vec![field]) {
+                        form.append_pair(
+                            &name,
+                            &serde_json::from_str(value.get())
+                                .unwrap_or_else(|_| value.to_string()),
+                        );
+                    }
+                }
+                form.finish().into()
+            }
+        };
+        let keeps_type = self.format == Format::Bytes || self.encoding() == UTF_8;
+        Ok(Self::new(self.format, bytes, keeps_type.then_some(&self.content_type)))
+    }
+
+    /// One JSON array of what steps see in each of `all`.
+    pub(crate) fn array_of(all: &[&Self]) -> Result<Self, StepError> {
+        let all: Vec<_> = all.iter().map(|content| content.to_json()).collect::<Result<_, _>>()?;
+        Ok(Self::new(Format::Json, [b"[", &all.join(&b","[..])[..], b"]"].concat(), None))
+    }
+
+    /// For showing a masked copy under the type of what it stands for. Its bytes are UTF-8 whatever that says.
+    pub(crate) fn labelled(self, content_type: &str) -> Self {
+        Self {
+            content_type: content_type.split(';').next().unwrap_or_default().to_owned().into(),
+            ..self
+        }
     }
 
     pub(crate) fn to_base64(&self) -> String {

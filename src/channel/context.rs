@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-use super::{Content, Fields, Format, Message, Name, StepError};
+use super::{Content, Fields, Format, Message, Name, StepError, mask::Mask};
 
 /// The content in parsed form, kept so that consecutive steps parse it once.
 pub(crate) type View = Arc<dyn Any + Send + Sync>;
@@ -20,6 +20,9 @@ pub struct Context {
     pub(crate) arrived_as: Format,
     /// Whether the content differs from the original, and so must be stored to be sent again.
     pub(crate) changed: bool,
+    /// The message's redacted values, which no stored error or answer may quote.
+    #[serde(default, skip_serializing_if = "Mask::is_nothing")]
+    pub(crate) hidden: Mask,
     #[serde(skip)]
     pub(crate) view: Option<View>,
     /// The destination being sent to, and the generation of its idempotency key.
@@ -40,10 +43,16 @@ impl Context {
             properties,
             arrived_as,
             changed: false,
+            hidden: Mask::Nothing,
             view: None,
             target: None,
             lease_ends: None,
         }
+    }
+
+    /// For running an expression on content alone.
+    pub(crate) fn of(content: &Content) -> Self {
+        Self::new(Message::new(content.clone()))
     }
 
     /// The message, with the changes made so far.

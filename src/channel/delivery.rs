@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Context, Flow, Name, Processor, Receipt, RetryPolicy, StepError, record::PROCESSORS,
-    retry::Next, time,
+    Context, Flow, Name, Processor, Receipt, RetryPolicy, StepError, mask::Mask,
+    record::PROCESSORS, retry::Next, time,
 };
 
 /// Where a delivery stands.
@@ -102,13 +102,27 @@ pub struct Attempt {
     /// Why it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Where it was sent, with secrets masked, if it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// Tells whether the configured headers have changed since, and nothing about them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub headers_digest: Option<u16>,
 }
 
 impl Attempt {
     pub(crate) fn since(at: Timestamp, receipt: Receipt, error: Option<String>) -> Self {
         let elapsed = time::now().as_millisecond() - at.as_millisecond();
-        let Receipt { http_status, response } = receipt;
-        Self { at, duration_ms: elapsed.try_into().unwrap_or(0), http_status, response, error }
+        let Receipt { http_status, response, url, headers_digest } = receipt;
+        Self {
+            at,
+            duration_ms: elapsed.try_into().unwrap_or(0),
+            http_status,
+            response,
+            error,
+            url,
+            headers_digest,
+        }
     }
 }
 
@@ -125,11 +139,25 @@ pub struct Delivery {
     pub attempts: Vec<Attempt>,
     /// Its copy of the context. Stores keep this only until the delivery is finished.
     pub context: Option<Context>,
+    /// The cause that a store counts its failure under.
+    #[serde(skip)]
+    pub(crate) cause: Option<String>,
     pub(crate) progress: Progress,
+}
+
+impl Delivery {
+    pub(crate) fn mask(&mut self, mask: &Mask) {
+        let attempts =
+            self.attempts.iter_mut().flat_map(|it| [&mut it.response, &mut it.error, &mut it.url]);
+        let texts =
+            attempts.flatten().chain(self.failure.as_mut().map(|failure| &mut failure.error));
+        texts.for_each(|text| *text = mask.apply(text));
+    }
 }
 
 /// What the next attempt needs to know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Progress {
     pub tries: u32,
     /// Milliseconds since 1970 before which it is not tried.
@@ -141,6 +169,15 @@ pub(crate) struct Progress {
     pub in_doubt: bool,
     /// Whether the context has been through the destination's own processors.
     pub prepared: bool,
+    /// How often it was replayed because its destination had recovered.
+    pub recoveries: u32,
+}
+
+impl Progress {
+    /// What a run passes on to its deliveries. After a crash, any of them may already have been sent.
+    pub fn handed_down(self) -> Self {
+        Self { in_doubt: self.in_doubt, key_generation: self.key_generation, ..Self::default() }
+    }
 }
 
 /// Whether a passing failure is tried again later.
@@ -164,6 +201,9 @@ impl Work {
 
     pub fn into_delivery(mut self) -> Delivery {
         self.context.view = None;
+        if !self.context.hidden.is_nothing() {
+            self.delivery.mask(&self.context.hidden);
+        }
         Delivery { context: Some(self.context), ..self.delivery }
     }
 

@@ -20,13 +20,28 @@ const MAX_RESPONSE_BYTES: usize = 2048;
 pub struct Receipt {
     pub(crate) http_status: Option<u16>,
     pub(crate) response: Option<String>,
+    pub(crate) url: Option<String>,
+    pub(crate) headers_digest: Option<u16>,
+}
+
+/// What a destination would send besides the content, for a rehearsal. It must hold no secret.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Preview {
+    /// Such as `POST`.
+    pub method: Option<String>,
+    /// Where it would go.
+    pub url: Option<String>,
+    /// Names and values.
+    pub headers: Vec<(String, String)>,
+    pub(crate) headers_digest: Option<u16>,
 }
 
 impl Receipt {
     /// An HTTP answer. The first 2 KiB of `response` are kept.
     pub fn http(status: u16, response: &str) -> Self {
         let response = (!response.is_empty()).then(|| text::excerpt(response, MAX_RESPONSE_BYTES));
-        Self { http_status: Some(status), response }
+        Self { http_status: Some(status), response, ..Self::default() }
     }
 }
 
@@ -46,6 +61,11 @@ pub enum InDoubt {
 pub trait Deliver: Send + Sync + 'static {
     /// Sends the message, and succeeds only once the receiver has it.
     async fn deliver(&self, cx: &Context) -> Result<Receipt, StepError>;
+
+    /// Says what `deliver` would send, or why it could not, and sends nothing.
+    async fn preview(&self, _cx: &Context) -> Result<Preview, StepError> {
+        Ok(Preview::default())
+    }
 }
 
 /// A named receiver, with its own processors, timeout and retries.
@@ -59,6 +79,7 @@ pub struct Destination {
     pub(crate) rate: Option<f64>,
     pub(crate) delay: Duration,
     pub(crate) in_doubt: InDoubt,
+    pub(crate) replay_on_recovery: bool,
     pub(crate) order_by: Option<Arc<dyn Extract>>,
     target: Arc<dyn Deliver>,
 }
@@ -95,6 +116,7 @@ impl Destination {
             rate: None,
             delay: Duration::ZERO,
             in_doubt: InDoubt::default(),
+            replay_on_recovery: false,
             order_by: None,
             target: Arc::new(target),
         }
@@ -143,6 +165,13 @@ impl Destination {
         self
     }
 
+    /// Has a server replay the letters that ran out of attempts here once a message gets through
+    /// again, at most three times each.
+    pub fn with_replay_on_recovery(mut self) -> Self {
+        self.replay_on_recovery = true;
+        self
+    }
+
     /// Has a server deliver messages with the same key one at a time, in the order it accepted
     /// them. `key` sees the original message; one for which it fails waits for no other.
     pub fn with_order_by<F>(mut self, key: F) -> Self
@@ -165,6 +194,17 @@ impl Destination {
             work.delivery.progress.prepared = ready;
         }
         work.delivery.progress.prepared
+    }
+
+    /// Stands in for [`send`](Self::send) in a rehearsal. Unless that fails, the work stays pending.
+    pub(crate) async fn preview(&self, work: &mut Work) -> Option<Preview> {
+        work.context.target = Some((self.name.clone(), work.delivery.progress.key_generation));
+        let preview =
+            contain(self.timeout, async { self.target.preview(&work.context).await }).await;
+        let step = (Stage::Destination, &self.name);
+        preview
+            .map_err(|error| work.fail(step, error, time::now(), &self.retry, Retries::None))
+            .ok()
     }
 
     /// Makes one attempt with a prepared context.

@@ -13,9 +13,11 @@ mod destination;
 mod error;
 mod execute;
 mod fields;
+mod history;
 mod id;
 #[cfg(feature = "server")]
 pub(crate) mod intake;
+mod mask;
 mod message;
 mod pipeline;
 mod processor;
@@ -30,10 +32,11 @@ pub use content::{Content, Format};
 pub use context::Context;
 pub use dead_letters::{DeadLetter, DeadLetterStore, MemoryStore, StoreError};
 pub use delivery::{Attempt, Delivery, DeliveryStatus, Failure, FailureKind, Stage};
-pub use destination::{Deliver, Destination, InDoubt, Receipt};
+pub use destination::{Deliver, Destination, InDoubt, Preview, Receipt};
 pub use error::StepError;
 pub use execute::{ExecutionError, ExecutionResult};
 pub use fields::Fields;
+pub use history::{Event, EventAction};
 pub use id::MessageId;
 pub use message::{IntoMessage, Message};
 pub use pipeline::Channel;
@@ -46,11 +49,12 @@ pub(crate) use {
     builder::check_name,
     context::View,
     delivery::{Retries, Work},
-    pipeline::Extract,
+    mask::PLACEHOLDER,
+    pipeline::{Extract, Redact},
     replay::{Observer, ReplayOptions},
 };
 #[cfg(feature = "sql")]
-pub(crate) use {delivery::Progress, record::PROCESSORS};
+pub(crate) use {delivery::Progress, mask::Mask, record::PROCESSORS};
 
 /// The name of a channel, processor or destination.
 pub type Name = std::sync::Arc<str>;

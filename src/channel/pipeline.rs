@@ -10,6 +10,7 @@ use super::{
     Processor, RetryPolicy, StepError,
     delivery::{Retries, Work},
     error::{Class, contain},
+    mask::Mask,
 };
 
 /// Reads one short text, such as a key, out of a message.
@@ -41,6 +42,12 @@ impl dyn Extract {
     }
 }
 
+/// Finds the values in a message that must not be shown.
+#[async_trait]
+pub(crate) trait Redact: Send + Sync + 'static {
+    async fn hidden(&self, cx: &Context) -> Mask;
+}
+
 /// Runs messages through processors and delivers them to destinations. Clones share one channel.
 #[derive(Clone)]
 pub struct Channel(pub(crate) Arc<Definition>);
@@ -49,6 +56,7 @@ pub(crate) struct Definition {
     pub name: Name,
     pub format: Format,
     pub key: Option<Box<dyn Extract>>,
+    pub redact: Option<Arc<dyn Redact>>,
     pub processors: Vec<Processor>,
     pub destinations: Vec<Destination>,
     pub dead_letters: Option<Box<dyn DeadLetterStore>>,
@@ -74,11 +82,21 @@ impl Channel {
 
     /// Runs the channel's own processors, and says whether the message goes on.
     pub(crate) async fn process(&self, work: &mut Work, retries: Retries) -> bool {
+        self.note_hidden(&mut work.context).await;
         let passed = work.process(&self.0.processors, &RetryPolicy::default(), retries).await;
         if passed {
+            if work.context.changed {
+                self.note_hidden(&mut work.context).await;
+            }
             work.delivery.status = DeliveryStatus::Delivered;
         }
         passed
+    }
+
+    async fn note_hidden(&self, cx: &mut Context) {
+        if let Some(redact) = &self.0.redact {
+            cx.hidden = cx.hidden.and(&redact.hidden(cx).await);
+        }
     }
 
     pub(crate) fn destination(&self, name: &str) -> Option<&Destination> {

@@ -3,7 +3,10 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Context, Delivery, DeliveryStatus, Failure, Message, MessageId, Name};
+use super::{
+    Content, Context, Delivery, DeliveryStatus, Event, EventAction, Failure, Message, MessageId,
+    Name, mask::Mask,
+};
 
 /// Stands for the channel's own processors wherever a destination's name is expected.
 pub(crate) const PROCESSORS: &str = "";
@@ -46,6 +49,14 @@ impl Status {
 pub struct Record {
     pub(crate) message: Message,
     pub(crate) key: Option<String>,
+    /// The id by which a second copy is recognised.
+    #[serde(default)]
+    pub(crate) sender_id: Option<String>,
+    #[serde(default)]
+    pub(crate) history: Vec<Event>,
+    /// Finished destinations that the latest resend has yet to try.
+    #[serde(default)]
+    pub(crate) reopened: Vec<Name>,
     /// The destinations that the channel had when a server accepted it.
     pub(crate) route: Vec<Name>,
     /// The content that runs in place of the original.
@@ -66,6 +77,9 @@ impl Record {
         Self {
             message,
             key: None,
+            sender_id: None,
+            history: Vec::new(),
+            reopened: Vec::new(),
             route: Vec::new(),
             edit: None,
             body_discarded: false,
@@ -121,6 +135,39 @@ impl Record {
         self.destinations().find_map(|(other, delivery)| (other == name).then_some(delivery))
     }
 
+    /// Each replay, edit, resend and clear, oldest first.
+    pub fn history(&self) -> &[Event] {
+        &self.history
+    }
+
+    pub(crate) fn note(&mut self, event: Event) {
+        if event.action == EventAction::Resend {
+            self.reopened.clone_from(&event.destinations);
+            self.parts
+                .entry(PROCESSORS.into())
+                .and_modify(|it| (it.status, it.filter) = (DeliveryStatus::Delivered, None));
+        }
+        self.history.push(event);
+    }
+
+    pub(crate) fn has_hidden_values(&self) -> bool {
+        self.parts
+            .values()
+            .filter_map(|part| part.context.as_ref())
+            .any(|it| !it.hidden.is_nothing())
+    }
+
+    /// Masks the key, the errors and the answers.
+    pub(crate) fn mask_texts(&mut self, mask: &Mask) {
+        self.key = self.key.as_ref().map(|key| mask.apply(key));
+        self.parts.values_mut().for_each(|part| part.mask(mask));
+    }
+
+    /// Whether a run of the processors leaves this destination alone.
+    pub(crate) fn has_reached(&self, destination: &Name) -> bool {
+        self.parts.contains_key(destination) && !self.reopened.contains(destination)
+    }
+
     /// The context that the processors start from.
     pub(crate) fn start(&self) -> Context {
         let mut context = Context::new(self.message.clone());
@@ -132,6 +179,7 @@ impl Record {
 
     /// Takes in a newer state of one part, whose attempts come after those already here.
     pub(crate) fn apply(&mut self, name: Name, mut newer: Delivery) {
+        self.reopened.retain(|other| *other != name);
         let part = self.parts.entry(name).or_default();
         newer.attempts.splice(..0, part.attempts.drain(..));
         *part = newer;

@@ -14,6 +14,8 @@ pub(crate) struct ReplayOptions {
     pub destinations: Option<Vec<Name>>,
     /// Use a new idempotency key even where an earlier outcome is unknown.
     pub new_key: bool,
+    /// Count it among the replays that nobody asked for, which are limited.
+    pub automatic: bool,
 }
 
 /// Hears each part's result as soon as it is known.
@@ -38,7 +40,9 @@ impl Channel {
         options: &ReplayOptions,
         observer: &impl Observer,
     ) -> Context {
-        let mut run = Work::new(record.start(), Progress::default());
+        let first =
+            record.parts.get(PROCESSORS).map(|it| it.progress.handed_down()).unwrap_or_default();
+        let mut run = Work::new(record.start(), first);
         let passed = self.process(&mut run, Retries::None).await;
         let context = run.context.clone();
         let run = run.into_delivery();
@@ -47,14 +51,18 @@ impl Channel {
         if passed {
             let named = |name: &Name| options.destinations.iter().flatten().any(|it| it == name);
             let all = self.0.destinations.iter().map(|destination| &destination.name);
-            let unreached = all.filter(|name| !record.parts.contains_key(*name));
+            let unreached = all.filter(|name| !record.has_reached(name));
             // While the first run is under way, it may be sending to any of them.
             let running =
                 record.parts.get(PROCESSORS).is_some_and(|it| it.status == DeliveryStatus::Pending);
             targets.extend(unreached.filter(|name| from_start || named(name) && !running));
             let mut attempts = Vec::new();
             for name in targets {
-                let work = Work::new(context.clone(), next_progress(record, name, options));
+                let earlier = record.parts.get(name).filter(|_| record.has_reached(name));
+                let work = Work::new(
+                    context.clone(),
+                    earlier.map_or(first, |it| next_progress(it.progress, options)),
+                );
                 attempts.push(async move {
                     observer.settled(name, self.attempt_at(name, work, options, observer).await);
                 });
@@ -62,7 +70,9 @@ impl Channel {
             join_all(attempts).await;
         } else {
             for name in targets {
-                let progress = record.parts.get(name).map(|part| part.progress).unwrap_or_default();
+                let mut progress =
+                    record.parts.get(name).map(|part| part.progress).unwrap_or_default();
+                progress.recoveries += u32::from(options.automatic);
                 observer.settled(name, Delivery { progress, ..run.clone() });
             }
         }
@@ -98,15 +108,13 @@ impl Channel {
 }
 
 /// Receivers cache refusals, so a key is reused only where the receiver may have acted on it.
-fn next_progress(record: &Record, name: &Name, options: &ReplayOptions) -> Progress {
-    let Some(earlier) = record.parts.get(name).map(|part| part.progress) else {
-        return Progress::default();
-    };
+fn next_progress(earlier: Progress, options: &ReplayOptions) -> Progress {
     let keep_key = earlier.in_doubt && !options.new_key;
     Progress {
         key_generation: earlier.key_generation.wrapping_add(u32::from(!keep_key)),
         in_doubt: keep_key,
         prepared: false,
+        recoveries: earlier.recoveries.saturating_add(options.automatic.into()),
         ..earlier
     }
 }

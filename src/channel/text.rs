@@ -34,3 +34,10 @@ pub fn place_after(before: &str) -> String {
     let last_line = before.rsplit('\n').next().unwrap_or_default();
     format!("line {}, column {}", before.matches('\n').count() + 1, last_line.chars().count() + 1)
 }
+
+/// Splits an error after the `HTTP 422` that it may start with.
+pub fn split_status(error: &str) -> (&str, &str) {
+    let has_status =
+        error.starts_with("HTTP ") && error.get(5..8).is_some_and(|it| it.parse::<u16>().is_ok());
+    error.split_at(if has_status { 8 } else { 0 })
+}

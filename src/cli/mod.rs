@@ -1,16 +1,25 @@
 //! The `culvert` command.
 
+mod client;
+mod dlq;
+mod jobs;
+mod json;
 mod logging;
+mod status;
+mod terminal;
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::{
     api,
     config::{Config, Steps},
     server::Server,
 };
+
+use client::Remote;
+use terminal::print;
 
 type Failure = Box<dyn std::error::Error>;
 
@@ -43,6 +52,25 @@ enum Command {
     /// Print the OpenAPI document
     #[command(after_help = "Example:\n  culvert openapi > openapi.json")]
     Openapi,
+    /// Show each channel's counts and destinations
+    #[command(after_help = "Example:\n  culvert status --json")]
+    Status(Remote),
+    /// Look at, replay, clear and move dead letters
+    #[command(
+        after_help = "Example:\n  culvert dlq causes\n\nExit status: 0 done, 1 error, 2 wrong usage, 3 some letters are still dead."
+    )]
+    Dlq {
+        #[command(flatten)]
+        remote: Remote,
+        #[command(subcommand)]
+        command: Box<dlq::Command>,
+    },
+    /// List bulk replays, or follow, pause, resume or cancel one
+    #[command(after_help = "Example:\n  culvert jobs resume latest")]
+    Jobs(jobs::Arguments),
+    /// Print a completion script for your shell
+    #[command(after_help = "Example:\n  source <(culvert completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -79,27 +107,34 @@ struct Serve {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    let succeeded = |()| ExitCode::SUCCESS;
     let result = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
-        Command::Serve(arguments) => serve(arguments),
-        Command::Check(file) => check(&file),
-        Command::Openapi => {
-            api::spec().to_pretty_json().map_err(Failure::from).and_then(|spec| print(&spec))
+        Command::Serve(arguments) => serve(arguments).map(succeeded),
+        Command::Check(file) => check(&file).map(succeeded),
+        Command::Openapi => api::spec()
+            .to_pretty_json()
+            .map_err(Failure::from)
+            .and_then(|spec| print(&spec))
+            .map(succeeded),
+        Command::Status(remote) => as_client(status::run(remote)),
+        Command::Dlq { remote, command } => as_client(command.run(remote)),
+        Command::Jobs(arguments) => as_client(arguments.run()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "culvert", &mut script);
+            print(&String::from_utf8_lossy(&script)).map(succeeded)
         }
     };
-    result.map_or_else(
-        |error| {
-            writeln!(std::io::stderr(), "error: {error}").ok();
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    result.unwrap_or_else(|error| {
+        terminal::note(&format!("error: {error}"));
+        ExitCode::FAILURE
+    })
 }
 
-fn print(line: &str) -> Result<(), Failure> {
-    match writeln!(std::io::stdout(), "{line}") {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+fn as_client(
+    command: impl Future<Output = Result<ExitCode, Failure>>,
+) -> Result<ExitCode, Failure> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }
 
 fn check(ConfigFile { config: file }: &ConfigFile) -> Result<(), Failure> {

@@ -1,6 +1,6 @@
 //! The `channels` section, and the channels that it describes.
 
-use std::{collections::HashSet, num::NonZero, path::Path};
+use std::{collections::HashSet, num::NonZero, path::Path, sync::Arc};
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use crate::{
     channel::{Channel, Destination, Format, InDoubt, Processor, RetryPolicy, check_name},
     destinations::{file, http, log},
     engine::Hosted,
-    expr::{Expression, Limits, Program},
+    expr::{self, Expression, Limits, Program, Redaction},
     processors::{Filter, Set, Target, Transform},
     push::HttpSource,
     setting::Span,
@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Steps written in Rust, which a config names with `rust:`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Steps {
     pub processors: Vec<Processor>,
     pub destinations: Vec<Destination>,
@@ -34,6 +34,8 @@ pub struct ChannelSettings {
     format: Format,
     key: Option<Program>,
     dedupe: Option<Program>,
+    #[serde(default)]
+    redact: Vec<expr::Path>,
     retain: Option<Span>,
     keep_bodies: Option<bool>,
     #[serde(default)]
@@ -79,6 +81,7 @@ struct DestinationSettings {
     delay: Option<Span>,
     order_by: Option<Program>,
     in_doubt: Option<InDoubt>,
+    replay_on_recovery: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -86,7 +89,7 @@ struct DestinationSettings {
 enum DestinationKind {
     Http(Box<http::Settings>),
     File(file::Settings),
-    Log(log::Log),
+    Log(log::Settings),
     Rust(String),
 }
 
@@ -113,7 +116,12 @@ impl Assembler<'_> {
         name: &str,
         At(place, settings): At<ChannelSettings>,
     ) -> Result<Served, Error> {
-        let mut channel = Channel::builder(name).format(settings.format);
+        let redaction =
+            (!settings.redact.is_empty()).then(|| Redaction::new(&settings.redact, self.limits));
+        let redaction = redaction.transpose().map_err(|why| place.error(why))?.map(Arc::new);
+        let mut channel = Channel::builder(name)
+            .format(settings.format)
+            .redact(redaction.clone().map(|it| it as _));
         if let Some(key) = settings.key {
             channel = channel.key_from(self.expression(key));
         }
@@ -121,11 +129,12 @@ impl Assembler<'_> {
             channel = channel.processor(processor);
         }
         for (name, settings) in settings.destinations {
-            channel = channel.destination(self.destination(&name, settings)?);
+            channel = channel.destination(self.destination(&name, settings, &redaction)?);
         }
         let hosted = Hosted {
             channel: channel.build().map_err(|error| place.error(error))?,
             dedupe: settings.dedupe.map(|it| Box::new(self.expression(it)) as _),
+            redaction,
             retention: Retention {
                 retain: settings.retain.map_or(self.retention.retain, |it| it.0),
                 keep_bodies: settings.keep_bodies.unwrap_or(self.retention.keep_bodies),
@@ -174,6 +183,7 @@ impl Assembler<'_> {
         &self,
         name: &str,
         At(place, settings): At<DestinationSettings>,
+        redaction: &Option<Arc<Redaction>>,
     ) -> Result<Destination, Error> {
         check_name(name).map_err(|why| place.error(why))?;
         let timeout = match settings.timeout {
@@ -198,7 +208,9 @@ impl Assembler<'_> {
             DestinationKind::File(it) => {
                 Destination::from_deliver(name, file::File::new(self.folder.join(it.path)))
             }
-            DestinationKind::Log(log) => Destination::from_deliver(name, log),
+            DestinationKind::Log(log::Settings {}) => {
+                Destination::from_deliver(name, log::Log(redaction.clone()))
+            }
             DestinationKind::Rust(step) => {
                 let found = self.steps.destinations.iter().find(|it| it.name() == step);
                 found.cloned().ok_or_else(|| place.error(unregistered(&step)))?
@@ -216,8 +228,10 @@ impl Assembler<'_> {
         destination.rate = settings.rate.or(destination.rate);
         destination.delay = settings.delay.map_or(destination.delay, |it| it.0);
         destination.in_doubt = settings.in_doubt.unwrap_or(destination.in_doubt);
+        destination.replay_on_recovery =
+            settings.replay_on_recovery.unwrap_or(destination.replay_on_recovery);
         if let Some(order_by) = settings.order_by {
-            destination.order_by = Some(std::sync::Arc::new(self.expression(order_by)));
+            destination.order_by = Some(Arc::new(self.expression(order_by)));
         }
         Ok(destination)
     }

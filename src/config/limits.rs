@@ -56,6 +56,7 @@ impl Settings {
                 depth: self.depth.unwrap_or(expression.depth),
                 time: self.expression_time.map_or(expression.time, |it| it.0),
                 memory: self.expression_memory.map_or(expression.memory, |it| it.0),
+                ..expression
             },
         }
     }

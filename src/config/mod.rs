@@ -20,13 +20,13 @@ pub use limits::Limits;
 
 use crate::{
     channel::{Content, Format},
-    engine::Hosted,
+    engine::{Hosted, Proposals},
     push::HttpSource,
     setting::Span,
     store::{Location, lanes::Retention},
 };
 use channels::{Assembler, ChannelSettings};
-use yaml::{At, Environment};
+use yaml::{At, Environment, Filled};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Beside the config file. Holds the default database and the admin token.
@@ -101,6 +101,7 @@ pub struct Config {
     pub orphan_after: Duration,
     pub limits: Limits,
     pub channels: Vec<Served>,
+    variables: (Filled, Vec<String>),
 }
 
 impl Default for Config {
@@ -115,6 +116,7 @@ impl Default for Config {
             orphan_after: Duration::from_secs(600),
             limits: Limits::default(),
             channels: Vec::new(),
+            variables: Default::default(),
         }
     }
 }
@@ -124,18 +126,43 @@ impl Config {
     pub fn load(file: &Path, steps: &Steps) -> Result<Self, ConfigError> {
         let folder = file.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
         let text = read(file).map_err(|message| yaml::Error { place: None, message });
-        let config = text
-            .and_then(|text| Self::parse(&text, folder, &|name| std::env::var(name).ok(), steps));
+        let config = text.and_then(|text| {
+            Self::parse(&text, folder, Environment::new(&|name| std::env::var(name).ok()), steps)
+        });
         config.map_err(|error| ConfigError { file: file.to_owned(), error })
+    }
+
+    /// Reads configs that come with a request, to rehearse with.
+    ///
+    /// Such a config gets a variable's value only where this one has the same key with the same text,
+    /// so that it cannot move a secret to where it would be shown.
+    pub fn proposals(&self, steps: Steps) -> Proposals {
+        let (folder, (filled, used), limits) =
+            (self.folder.clone(), self.variables.clone(), self.limits);
+        std::sync::Arc::new(move |text| {
+            let mut environment = Environment::new(&|_| None);
+            (environment.filled, environment.used, environment.masks_unset) =
+                (filled.clone(), used.clone(), true);
+            let failed = |error| ConfigError { file: "config".into(), error }.to_string();
+            let config =
+                Self::parse(text.trim_start_matches('\u{feff}'), &folder, environment, &steps)
+                    .map_err(failed)?;
+            let (theirs, ours) = (config.limits.expression, limits.expression);
+            if theirs.time > ours.time.max(Limits::default().expression.time) * 10 {
+                return Err(
+                    "config: limits.expression_time is more than ten times the server's".into()
+                );
+            }
+            Ok(config.channels.into_iter().map(|it| it.hosted.channel).collect())
+        })
     }
 
     fn parse(
         text: &str,
         folder: &Path,
-        variables: &dyn Fn(&str) -> Option<String>,
+        mut environment: Environment,
         steps: &Steps,
     ) -> Result<Self, yaml::Error> {
-        let mut environment = Environment::new(variables);
         let file: FileSettings = yaml::parse(text, &mut environment)?.read()?;
         let defaults = Self::default();
         let database = file.database.map(|At(place, url)| match Location::parse(&url) {
@@ -166,6 +193,7 @@ impl Config {
             orphan_after: file.orphan_after.map_or(defaults.orphan_after, |it| it.0),
             limits,
             channels: channels.collect::<Result<_, _>>()?,
+            variables: (environment.filled, environment.used),
         })
     }
 }

@@ -16,7 +16,7 @@ channels:
 
 fn parse(text: &str) -> Result<Config, yaml::Error> {
     let variables = |name: &str| (name == "TOKEN").then(|| "a: \"b\" #{c}".to_owned());
-    Config::parse(text, "/etc".as_ref(), &variables, &Steps::default())
+    Config::parse(text, "/etc".as_ref(), Environment::new(&variables), &Steps::default())
 }
 
 #[test]

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::oneshot;
 
-use crate::channel::{Context, Deliver, Receipt, StepError};
+use crate::channel::{Context, Deliver, Preview, Receipt, StepError};
 
 #[derive(Debug, Deserialize)]
 pub struct Settings {
@@ -61,6 +61,11 @@ impl Deliver for File {
             lines.push(Line { bytes, done });
         }
         written.await?.map(|()| Receipt::default())
+    }
+
+    async fn preview(&self, cx: &Context) -> Result<Preview, StepError> {
+        cx.message().content().to_json()?;
+        Ok(Preview { url: Some(self.0.path.display().to_string()), ..Preview::default() })
     }
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::channel::{Delivery, FailureKind, MessageId, Stage, time};
+use crate::channel::{Context, Delivery, FailureKind, MessageId, Stage, time};
 
 /// Failures in a row, of different messages, that open the breaker.
 const RUN: usize = 20;
@@ -68,7 +68,7 @@ impl Breaker {
     }
 
     /// Takes in the result of a send.
-    pub fn observe(&self, id: MessageId, delivery: &Delivery) -> Option<Turn> {
+    pub fn observe(&self, cx: &Context, delivery: &Delivery) -> Option<Turn> {
         let status = delivery.attempts.last().and_then(|attempt| attempt.http_status);
         let state = &mut *self.0.lock();
         let error = match &delivery.failure {
@@ -87,8 +87,9 @@ impl Breaker {
                 return state.outage.take().map(|_| Turn::Closed);
             }
         };
+        let (id, error) = (cx.message.id, cx.hidden.apply(error));
         if let Some(outage) = &mut state.outage {
-            outage.error.clone_from(error);
+            outage.error = error;
             return None;
         }
         if !state.run.contains(&id) {
@@ -96,8 +97,7 @@ impl Breaker {
         }
         (state.run.len() >= RUN).then(|| {
             let (next_probe, gap) = (Instant::now() + FIRST_PROBE, FIRST_PROBE);
-            state.outage =
-                Some(Outage { since: time::now(), error: error.clone(), next_probe, gap });
+            state.outage = Some(Outage { since: time::now(), error, next_probe, gap });
             Turn::Opened
         })
     }
@@ -107,6 +107,12 @@ impl Breaker {
 mod tests {
     use super::*;
     use crate::channel::{Attempt, Failure, Receipt};
+
+    fn context(id: i64) -> Context {
+        let mut context = Context::of(&crate::channel::Content::json(&()).unwrap());
+        context.message.id = MessageId(id);
+        context
+    }
 
     fn answered(status: u16) -> Delivery {
         let failure =
@@ -120,7 +126,7 @@ mod tests {
         let breaker = Breaker::default();
         let turns = |ids: Vec<i64>, status| {
             ids.into_iter()
-                .filter_map(|id| breaker.observe(MessageId(id), &answered(status)))
+                .filter_map(|id| breaker.observe(&context(id), &answered(status)))
                 .collect::<Vec<_>>()
         };
         assert_eq!(turns(vec![1; 50], 503), []);

@@ -1,20 +1,14 @@
-//! What an operator asks of the engine: state, pause, retry and clear.
+//! What an operator asks of the engine: state, pause and retry.
 
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
 use jiff::Timestamp;
 
 use super::{Engine, lane::Lane, route::Route};
 use crate::{
     channel::{Failure, MessageId, Name, PROCESSORS, time},
-    store::{
-        Action, Counts, DbError, Refusal, State,
-        search::{Among, Filter, Page},
-    },
+    store::{Counts, DbError, Refusal},
 };
-
-const PAGE: usize = 500;
 
 #[derive(Debug, thiserror::Error)]
 pub enum EngineError {
@@ -25,9 +19,19 @@ pub enum EngineError {
     #[error("{}", match .1 {
         Refusal::NoSuchMessage => format!("there is no message {}", .0),
         Refusal::Busy => format!("a replay of {} is under way", .0),
-        Refusal::NotApplicable => format!("message {} is not a dead letter", .0),
+        Refusal::NotApplicable => format!("message {} is not a dead letter, or not in the state that this needs", .0),
     })]
     Refused(MessageId, Refusal),
+    #[error("there is no such job")]
+    NoSuchJob,
+    #[error("the job has ended")]
+    JobEnded,
+    #[error("{0} is paused; resume it, and then the job")]
+    Paused(String),
+    #[error("this holds redacted fields; ask with reveal=true, which is recorded in the history")]
+    Redacted,
+    #[error("{0}")]
+    Invalid(String),
     #[error("the server is stopping")]
     Stopping,
     #[error(transparent)]
@@ -36,6 +40,8 @@ pub enum EngineError {
 
 pub struct ChannelState {
     pub name: Name,
+    /// Unless only the database knows it.
+    pub channel: Option<crate::channel::Channel>,
     pub own: LaneState,
     pub oldest_pending: Option<Timestamp>,
     pub destinations: Vec<(Name, LaneState)>,
@@ -85,9 +91,15 @@ impl Engine {
             // The processors' lane sorts first.
             let mut lanes = lanes.into_iter();
             let (_, own, oldest) = lanes.next()?;
-            let destinations = lanes.map(|(name, state, _)| (name, state)).collect();
+            let mut destinations: Vec<_> = lanes.map(|(name, state, _)| (name, state)).collect();
+            let channel = self.routes.get(&name).map(|route| route.channel.clone());
+            let place = |name: &Name| {
+                channel.as_ref()?.0.destinations.iter().position(|it| it.name == *name)
+            };
+            destinations.sort_by_key(|(name, _)| place(name).unwrap_or(usize::MAX));
             Some(ChannelState {
                 name,
+                channel,
                 own,
                 oldest_pending: oldest.map(time::from_millis),
                 destinations,
@@ -128,28 +140,5 @@ impl Engine {
             lane.expect_work(0);
         }
         Ok(())
-    }
-
-    pub async fn clear(&self, id: MessageId) -> Result<(), EngineError> {
-        let answer = self.inbox.ask(self.lease.term(), id, Action::Clear(None)).await?;
-        answer.map(drop).map_err(|refusal| EngineError::Refused(id, refusal))
-    }
-
-    /// Clears the letters that match, and had died when this was asked. Says how many.
-    pub async fn clear_all(&self, mut filter: Filter) -> Result<u64, EngineError> {
-        filter.until = Some(filter.until.unwrap_or(Timestamp::MAX).min(time::now()));
-        let (mut page, mut cleared) = (Page { newest_first: false, after: None, limit: PAGE }, 0);
-        loop {
-            let ids = self.store.find_ids(&filter, Among::Letters(State::Dead), page).await?;
-            let ask = |id: &MessageId| {
-                self.inbox.ask(self.lease.term(), *id, Action::Clear(filter.destination.clone()))
-            };
-            let answers = try_join_all(ids.iter().map(ask).collect::<Vec<_>>()).await?;
-            cleared += answers.iter().flatten().count() as u64;
-            if ids.len() < PAGE {
-                return Ok(cleared);
-            }
-            page.after = ids.last().copied();
-        }
     }
 }

@@ -107,14 +107,13 @@ pub async fn run(
         return Vec::new();
     }
     let (id, context) = (work.context.message.id, work.context.clone());
-    // After a crash, any of the sends may already have been made.
-    let progress = Progress { in_doubt: work.delivery.progress.in_doubt, ..Progress::default() };
+    let progress = work.delivery.progress.handed_down();
     let flight = Arc::new(Flight { unreported: 1.into(), run: Some(work.into_delivery()).into() });
     let duty = || {
         flight.unreported.fetch_add(1, Ordering::Relaxed);
         Duty { term, flight: Some(flight.clone()) }
     };
-    let reached = |name: &Name| earlier.as_ref().is_some_and(|it| it.parts.contains_key(name));
+    let reached = |name: &Name| earlier.as_ref().is_some_and(|it| it.has_reached(name));
 
     let (mut sends, mut preparing, mut to_park) = (Vec::new(), Vec::new(), Vec::new());
     for lane in lane.route.lanes().skip(1).filter(|lane| !reached(&lane.id.destination)) {

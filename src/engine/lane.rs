@@ -47,6 +47,8 @@ pub struct LaneData {
     pub changed: Notify,
     /// No later than the time at which the first row on disk is due.
     pub due_at: AtomicI64,
+    /// When it last took a message, if it replays on recovery.
+    pub succeeded_at: AtomicI64,
     capacity: [usize; 2],
     held: Mutex<Held>,
 }
@@ -72,6 +74,7 @@ impl LaneData {
             paused: AtomicBool::new(false),
             changed: Notify::new(),
             due_at: AtomicI64::new(i64::MAX),
+            succeeded_at: AtomicI64::new(0),
             capacity: [LIVE_QUEUE, BACKLOG_QUEUE].map(|queue| concurrency + queue.min(rate)),
             held: Mutex::default(),
         }

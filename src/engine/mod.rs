@@ -9,16 +9,16 @@ mod flight;
 mod heartbeat;
 mod inbox;
 mod intake;
-mod jobs;
 mod lane;
 mod lease;
+mod load;
 mod pump;
-mod replay;
 mod retention;
 mod route;
 mod send;
 mod survey;
 mod suspects;
+mod workbench;
 mod writer;
 
 use std::{
@@ -37,9 +37,11 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use control::{ChannelState, EngineError, LaneState};
-pub use jobs::JobRequest;
-pub use replay::ReplayRequest;
 pub use route::Hosted;
+pub use workbench::{
+    CauseReport, Disposal, Examples, Found, JobRequest, Proposals, Query, Rehearsal, Repair,
+    ReplayRequest,
+};
 
 use crate::{
     channel::Name,
@@ -52,7 +54,6 @@ use route::Route;
 /// How long the last outcomes may take to be written, after the grace period.
 const FLUSH_TIME: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy, Debug)]
 pub struct Settings {
     /// Bytes that messages may hold between their first byte and their commit. One channel gets half.
     pub memory: usize,
@@ -60,6 +61,8 @@ pub struct Settings {
     pub buffer: usize,
     /// How long work waits for a node that knows its channel and destination.
     pub orphan_after: Duration,
+    pub expression: crate::expr::Limits,
+    pub proposals: Proposals,
 }
 
 pub struct Engine {
@@ -70,6 +73,7 @@ pub struct Engine {
     lease: Lease,
     memory: Arc<Semaphore>,
     buffered: AtomicUsize,
+    load: load::Load,
     job_created: Notify,
     pausing: tokio::sync::Mutex<()>,
     /// Once cancelled, no new work starts.
@@ -101,16 +105,17 @@ impl Engine {
             .map(|it| (it.channel.0.name.clone(), Arc::new(Route::new(it, settings.memory / 2))));
         let engine = Arc::new(Self {
             store,
-            settings,
             routes: routes.collect(),
             inbox: Inbox::default(),
             lease: Lease::new(journal.node(), lock.is_none().then_some(joining)),
             memory: Arc::new(Semaphore::new(settings.memory)),
             buffered: AtomicUsize::new(0),
+            load: load::Load::default(),
             job_created: Notify::new(),
             pausing: tokio::sync::Mutex::default(),
             stopping: CancellationToken::new(),
             work: TaskTracker::new(),
+            settings,
             loops: Mutex::default(),
             lock: Mutex::new(lock),
         });
@@ -123,11 +128,14 @@ impl Engine {
         loops.spawn(survey::run(engine.clone()));
         loops.spawn(suspects::run(engine.clone()));
         loops.spawn(retention::run(engine.clone()));
-        loops.spawn(jobs::run(engine.clone()));
+        loops.spawn(workbench::jobs::run(engine.clone()));
         if engine.store.file().is_none() {
             loops.spawn(heartbeat::run(engine.clone()));
         }
         for lane in engine.routes.values().flat_map(Route::lanes) {
+            if lane.destination().is_some_and(|it| it.replay_on_recovery) {
+                loops.spawn(workbench::recovery::run(engine.clone(), lane.clone()));
+            }
             loops.spawn(pump::run(engine.clone(), lane));
         }
         drop(loops);

@@ -13,14 +13,20 @@ use crate::store::{
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const TRASH_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
+const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 /// Starting over picks up what a changed config or a very slow commit left behind the cursors.
 const START_OVER: Duration = Duration::from_secs(6 * 3600);
 
 pub async fn run(engine: Arc<Engine>) {
     let (mut cursors, mut started) = (HashMap::new(), Instant::now());
+    let mut tidied = Instant::now();
     loop {
         if started.elapsed() > START_OVER {
             (cursors, started) = (HashMap::new(), Instant::now());
+        }
+        if tidied.elapsed() > TIDY_INTERVAL && engine.lease.is_first() {
+            tidied = Instant::now();
+            tidy(&engine).await.unwrap_or_else(|error| tracing::debug!(%error, "cannot prune"));
         }
         let began = Instant::now();
         let more = match engine.lease.is_first() {
@@ -32,6 +38,14 @@ pub async fn run(engine: Arc<Engine>) {
         // With more to do it rests for a part of what it worked, which leaves room for commits.
         sleep(if more { began.elapsed() / 2 } else { INTERVAL }).await;
     }
+}
+
+/// Jobs and the timeline are kept as long as the trash.
+async fn tidy(engine: &Engine) -> Result<(), DbError> {
+    while engine.store.prune_jobs(TRASH_TIME).await? {
+        sleep(Duration::from_millis(50)).await;
+    }
+    engine.store.prune_failure_counts(TRASH_TIME).await
 }
 
 /// One page of each rule. Says whether there is more.

@@ -7,6 +7,7 @@ use tokio::sync::Semaphore;
 use super::lane::{Lane, LaneData};
 use crate::{
     channel::{Channel, Extract, Name},
+    expr::Redaction,
     store::lanes::Retention,
 };
 
@@ -15,12 +16,14 @@ pub struct Hosted {
     pub channel: Channel,
     /// Gives the sender's id, in place of the source's.
     pub dedupe: Option<Box<dyn Extract>>,
+    pub redaction: Option<Arc<Redaction>>,
     pub retention: Retention,
 }
 
 pub struct Route {
     pub channel: Channel,
     pub dedupe: Option<Box<dyn Extract>>,
+    pub redaction: Option<Arc<Redaction>>,
     pub retention: Retention,
     /// The destinations' names, as they are stored with each message.
     pub joined_names: Name,
@@ -31,7 +34,7 @@ pub struct Route {
 }
 
 impl Route {
-    pub fn new(Hosted { channel, dedupe, retention }: Hosted, memory: usize) -> Self {
+    pub fn new(Hosted { channel, dedupe, redaction, retention }: Hosted, memory: usize) -> Self {
         let destinations = &channel.0.destinations;
         let parts = [None].into_iter().chain(destinations.iter().map(Some));
         let lanes = parts.map(|destination| LaneData::new(&channel, destination)).collect();
@@ -40,6 +43,7 @@ impl Route {
             joined_names: names.join(" ").into(),
             channel,
             dedupe,
+            redaction,
             retention,
             memory: Arc::new(Semaphore::new(memory)),
             lanes,

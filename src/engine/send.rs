@@ -90,7 +90,10 @@ pub async fn send(
         return;
     }
     destination.send(work, retries).await;
-    if let Some(turn) = lane.breaker.observe(work.context.message.id, &work.delivery) {
+    if destination.replay_on_recovery && work.delivery.status == DeliveryStatus::Delivered {
+        lane.succeeded_at.store(time::now().as_millisecond(), std::sync::atomic::Ordering::Relaxed);
+    }
+    if let Some(turn) = lane.breaker.observe(&work.context, &work.delivery) {
         announce(engine, lane, turn);
     }
 }

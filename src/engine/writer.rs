@@ -144,6 +144,7 @@ impl Writer {
         if self.engine.inbox.clear_trouble() {
             tracing::info!("commits succeed again");
         }
+        self.engine.load.add(batch.arrivals.len());
         for (arriving, admission) in batch.arrivals.into_iter().zip(committed.admissions) {
             self.launch(arriving, admission);
         }

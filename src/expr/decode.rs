@@ -9,6 +9,7 @@ use super::{
     value::{
         Text, Value,
         read::{self, ReadError},
+        write,
     },
 };
 use crate::channel::{Content, Format};
@@ -41,6 +42,15 @@ pub async fn decode(content: &Content, limits: &Limits) -> Result<(), DecodeErro
     let (content, depth) = (content.clone(), limits.depth);
     let checked = THREADS.run(move || check(&content, depth)).await;
     checked.map_err(|it| DecodeError::Unavailable(it.to_string()))?.map_err(DecodeError::Invalid)
+}
+
+/// For a text search: small content as compact JSON, if that spells its strings more plainly than its bytes do.
+pub fn unescaped(content: &Content) -> Option<String> {
+    let escaped = content.format() == Format::Form
+        || content.format() == Format::Json && content.bytes().contains(&b'\\');
+    let value =
+        parse(Some(content).filter(|_| escaped)?, Tier::Quick, &Limits::default()).ok()?.ok()?;
+    Some(String::from_utf8(write::leniently(&value)).ok()?.replace("\\\"", "\""))
 }
 
 fn check(content: &Content, depth: usize) -> Result<(), String> {

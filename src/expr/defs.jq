@@ -25,7 +25,7 @@ def join($separator):
 def tonumber:
   if type == "number" then .
   else first(strings | sub("^(?<sign>-?)\\+?0*(?<digit>[0-9])"; .sign + .digit) | fromjson? | numbers)
-    // error("cannot use \(tojson | .[:80]) as a number") end;
+    // error("cannot use \(if type == "string" and length <= 80 then tojson else "this \(type)" end) as a number") end;
 
 def IN(values): . as $value | any(values; . == $value);
 def IN(source; values): any(source | IN(values); .);

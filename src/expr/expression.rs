@@ -22,7 +22,9 @@ pub struct Expression {
 }
 
 /// Turns the program's value into what the caller needs, still under the meter.
-type Finish<T> = fn(Value) -> Result<T, String>;
+pub(super) trait Finish<T>: Fn(Value) -> Result<T, String> + Send + Sync + 'static {}
+
+impl<T, F: Fn(Value) -> Result<T, String> + Send + Sync + 'static> Finish<T> for F {}
 
 impl Expression {
     pub fn new(program: Program, limits: Limits) -> Self {
@@ -31,6 +33,17 @@ impl Expression {
 
     pub(super) fn set_limits(&mut self, limits: Limits) {
         self.limits = limits;
+    }
+
+    /// So that one odd item of a list does not end a walk over the rest.
+    pub(super) fn tolerant(self) -> Self {
+        Self { limits: Limits { tolerant: true, ..self.limits }, ..self }
+    }
+
+    /// For a search: true if the result is anything but false, null or an error.
+    pub async fn matches(&self, content: &Context) -> bool {
+        let holds = self.evaluate(content, |value| Ok(jaq_core::ValT::as_bool(&value))).await;
+        holds.is_ok_and(|(holds, _)| holds)
     }
 
     /// Runs a condition.
@@ -71,21 +84,21 @@ impl Expression {
         Ok(self.evaluate(cx, finish).await?.0)
     }
 
-    async fn evaluate<T: Send + 'static>(
+    pub(super) async fn evaluate<T: Send + 'static>(
         &self,
         cx: &Context,
-        finish: Finish<T>,
+        finish: impl Finish<T>,
     ) -> Result<(T, View), StepError> {
         let small =
             cx.view.is_some() || cx.message().content().bytes().len() <= decode::QUICK_BYTES;
         let tier = if self.program.chains_closures() { Tier::Chaining } else { Tier::Full };
         let result =
-            match (small && tier == Tier::Full).then(|| self.attempt(cx, Tier::Quick, finish)) {
+            match (small && tier == Tier::Full).then(|| self.attempt(cx, Tier::Quick, &finish)) {
                 Some(Ok(result)) => result,
                 // Expressions have no side effects, so starting again loses only the little spent.
                 _ => {
                     let (this, cx) = (self.clone(), cx.clone());
-                    let full = self.threads.run(move || this.attempt(&cx, tier, finish)).await?;
+                    let full = self.threads.run(move || this.attempt(&cx, tier, &finish)).await?;
                     full.unwrap_or_else(|exceeded| Err(exceeded.explain(&self.limits)))
                 }
             };
@@ -96,7 +109,7 @@ impl Expression {
         &self,
         cx: &Context,
         tier: Tier,
-        finish: Finish<T>,
+        finish: &impl Finish<T>,
     ) -> Result<Result<(T, View), String>, Exceeded> {
         let view = match &cx.view {
             Some(view) => view.clone(),

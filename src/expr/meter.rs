@@ -29,11 +29,13 @@ pub struct Limits {
     pub time: Duration,
     /// Bytes of values alive at once, and of the result.
     pub memory: usize,
+    /// Whether looking inside a value that has no such part gives nothing, in place of an error.
+    pub tolerant: bool,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { depth: 128, time: Duration::from_secs(1), memory: 64 << 20 }
+        Self { depth: 128, time: Duration::from_secs(1), memory: 64 << 20, tolerant: false }
     }
 }
 

@@ -5,18 +5,22 @@
 
 mod builtins;
 mod decode;
+mod diff;
 mod expression;
 mod heavy;
 mod meter;
 mod program;
+mod redaction;
 mod regex;
 mod template;
 #[cfg(test)]
 mod tests;
 mod value;
 
-pub use decode::{DecodeError, decode};
+pub use decode::{DecodeError, decode, unescaped};
+pub use diff::{Difference, diff};
 pub use expression::Expression;
 pub use meter::Limits;
 pub use program::Program;
+pub use redaction::{Path, Redaction};
 pub use template::{Piece, Template};

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::{
     builtins::{self, Metered, Terms},
-    value::{Text, Value, read},
+    value::{Text, Value, read, write},
 };
 use crate::channel::{Context, Fields, text::place_after};
 
@@ -49,7 +49,7 @@ impl Program {
         let mut results = filter.id.run((context, input)).map(|result| {
             result.map_err(|exception| match exception.get_err().map(|error| error.into_val()) {
                 Ok(Value::Str(message)) => String::from_utf8_lossy(&message).into_owned(),
-                Ok(other) => format!("error: {other}"),
+                Ok(other) => String::from_utf8_lossy(&write::leniently(&other)).into_owned(),
                 Err(_) => "the expression stopped early".into(),
             })
         });

@@ -105,7 +105,7 @@ async fn runaways_stop_at_a_limit_and_name_it() {
         ("def f(g): f(g + 1); f(1)", "0", "recurses"),
         ("[range(.) | 0] as $path | null | setpath($path; 1)", "100000", "recurses"),
     ] {
-        let limits = Limits { memory: 4 << 20, time: Duration::from_secs(60), depth: 128 };
+        let limits = Limits { memory: 4 << 20, time: Duration::from_secs(60), ..Limits::default() };
         let error = run_with(limits, source, json).await.unwrap_err();
         assert!(error.contains(cause), "{source}: {error}");
     }

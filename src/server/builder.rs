@@ -2,13 +2,14 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
-use super::{Server, ServerError, admin_token};
+use super::{Server, ServerError, local};
 use crate::{
     api::{App, Inlet},
     channel::{Channel, Destination, Processor},
     config::{Address, Config, DATA_FOLDER, Served, Steps},
     engine::{Engine, Hosted, Settings},
     push::HttpSource,
+    setting::Secrets,
     store::{Location, SqlStore},
 };
 
@@ -21,6 +22,7 @@ pub struct ServerBuilder {
     database: Option<String>,
     require_database: bool,
     admin_token: Option<String>,
+    read_token: Option<String>,
     channels: Vec<(Channel, HttpSource)>,
     steps: Steps,
 }
@@ -57,6 +59,12 @@ impl ServerBuilder {
         self
     }
 
+    /// A token for `/api` that can look but not change. By default `CULVERT_READ_TOKEN`, or else none.
+    pub fn read_token(mut self, token: impl Into<String>) -> Self {
+        self.read_token = Some(token.into());
+        self
+    }
+
     /// Serves a channel written in Rust at `/push/{its name}`.
     pub fn channel(mut self, channel: Channel, source: HttpSource) -> Self {
         self.channels.push((channel, source));
@@ -85,10 +93,16 @@ impl ServerBuilder {
         for (channel, source) in self.channels {
             source.check().map_err(|why| setup(format!("channel {:?}: {why}", channel.name())))?;
             config.channels.push(Served {
-                hosted: Hosted { channel, dedupe: None, retention: config.retention },
+                hosted: Hosted {
+                    channel,
+                    dedupe: None,
+                    redaction: None,
+                    retention: config.retention,
+                },
                 source,
             });
         }
+        let proposals = config.proposals(self.steps);
         let (mut inlets, mut hosted) = (HashMap::new(), Vec::new());
         for served in config.channels {
             let (name, format) =
@@ -100,8 +114,16 @@ impl ServerBuilder {
         }
 
         let store = SqlStore::open(location).await?;
-        let admin_token =
-            admin_token::find(self.admin_token, &config.folder.join(DATA_FOLDER)).map_err(setup)?;
+        let admin_token = local::admin_token(self.admin_token, &config.folder.join(DATA_FOLDER))
+            .map_err(setup)?;
+        let read_token = self
+            .read_token
+            .or_else(|| std::env::var("CULVERT_READ_TOKEN").ok())
+            .filter(|it| !it.is_empty());
+        let read_token = read_token
+            .map(|it| Secrets::new([it]))
+            .transpose()
+            .map_err(|why| setup(format!("the read token: {why}")))?;
         let database = store.file().map_or("Postgres".into(), |file| file.display().to_string());
         tracing::info!(database, channels = hosted.len(), "starting");
         let limits = config.limits;
@@ -109,12 +131,15 @@ impl ServerBuilder {
             memory: limits.memory,
             buffer: limits.buffer,
             orphan_after: config.orphan_after,
+            expression: limits.expression,
+            proposals,
         };
         let engine = Engine::start(store, hosted, settings).await?;
         Ok(Server {
-            app: Arc::new(App { engine, inlets, limits, admin_token }),
+            app: Arc::new(App { engine, inlets, limits, admin_token, read_token }),
             listen: listen.unwrap_or(config.listen),
             admin_listen: config.admin_listen,
+            data_folder: config.folder.join(DATA_FOLDER),
             grace: config.shutdown_grace,
         })
     }

@@ -1,9 +1,9 @@
 //! Wires the engine and the HTTP interface together, from a config file or from code.
 
-mod admin_token;
 mod builder;
 mod connections;
 mod listener;
+pub(crate) mod local;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -41,6 +41,7 @@ pub struct Server {
     listen: Address,
     admin_listen: Option<Address>,
     grace: Duration,
+    data_folder: std::path::PathBuf,
 }
 
 impl Server {
@@ -109,12 +110,18 @@ impl BoundServer {
 
     /// Serves until `stop` ends, then stops cleanly.
     pub async fn run_until(self, stop: impl Future<Output = ()>) {
-        let Self { server: Server { app, grace, .. }, listeners, address, admin_address } = self;
+        let Self {
+            server: Server { app, grace, data_folder, .. },
+            listeners,
+            address,
+            admin_address,
+        } = self;
         let (stopping, mut serving) = (CancellationToken::new(), tokio::task::JoinSet::new());
         for (listener, audience) in listeners {
             let router = api::router(app.clone(), audience).fallback(api::no_such_route);
             serving.spawn(listener::serve(listener, router, app.limits, stopping.clone()));
         }
+        local::publish_address(&data_folder, admin_address);
         tracing::info!(url = %format_args!("http://{address}"), docs = %format_args!("http://{admin_address}/docs"), "listening");
         stop.await;
         tracing::info!(?grace, "stopping");

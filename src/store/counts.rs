@@ -62,7 +62,6 @@ impl<'a> Tally<'a> {
                 [channel.into(), destination.into()].into_iter().chain(numbers.map(Into::into)),
             );
         }
-        let add = |column: &str| format!("counts.{column} + excluded.{column}");
-        (!rows.is_empty()).then(|| rows.upsert_into("counts", 3, add))
+        (!rows.is_empty()).then(|| rows.add_into("counts", 3))
     }
 }

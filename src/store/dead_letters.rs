@@ -77,7 +77,7 @@ async fn purge(session: &mut Session, ids: &[MessageId]) -> Result<u64, DbError>
     let dead = ledgers.iter().filter(|(_, ledger)| ledger.was == Some(Status::Dead));
     let purge = |id| Change { id, action: Action::Purge { only: None, dead_too: true } };
     let changes: Vec<_> = dead.map(|(id, _)| purge(*id)).collect();
-    let answers = change(session, ledgers, None, &changes).await?;
+    let answers = change(session, ledgers, &[], &changes).await?;
     Ok(answers.iter().flatten().count() as u64)
 }
 
@@ -107,24 +107,31 @@ async fn put(session: &mut Session, letter: &Record) -> Result<(), DbError> {
         }
     }
     changes.extend(letter.edit.clone().map(|edit| Change { id, action: Action::Edit(edit) }));
-    let route = letter.destinations().map(|(name, _)| name).collect::<Vec<_>>().join(" ");
-    let arrival =
-        known.is_none().then(|| Arrival::new(letter.message.clone(), route.into(), letter.key()));
+    let arrival = known.is_none().then(|| arrival_of(letter));
     ledgers
         .entry(id)
         .or_insert_with(|| Ledger::new(letter.message.channel.clone(), None, Vec::new()));
-    change(session, ledgers, arrival.as_ref(), &changes).await.map(drop)
+    change(session, ledgers, arrival.as_slice(), &changes).await.map(drop)
 }
 
-async fn change<'a>(
+pub(super) fn arrival_of(letter: &Record) -> Arrival {
+    let reached = letter
+        .destinations()
+        .map(|(name, _)| name)
+        .filter(|name| !letter.route.iter().any(|it| **it == **name));
+    let route: Vec<_> = letter.route.iter().map(|name| &**name).chain(reached).collect();
+    Arrival::new(letter.message.clone(), route.join(" ").into(), letter.key())
+}
+
+pub(super) async fn change<'a>(
     session: &mut Session,
     mut ledgers: Ledgers<'a>,
-    arrival: Option<&Arrival>,
+    arrivals: &[Arrival],
     changes: &'a [Change],
 ) -> Result<Vec<Answer>, DbError> {
     let answers = commit::apply(session, &mut ledgers, &Vec::from_iter(changes), None).await?;
     let (mut writes, commit) = (Writes::new(), MessageId::local(time::now()));
-    arrival.into_iter().for_each(|arrival| writes.add_message(arrival));
+    arrivals.iter().for_each(|arrival| writes.add_message(arrival));
     ledgers.iter().for_each(|(id, ledger)| writes.add_ledger(*id, ledger, commit, false));
     commit::write(session, writes, NO_NODE, None).await?;
     Ok(answers)

@@ -1,12 +1,14 @@
 //! Bulk work on a fixed selection of messages, which outlives the request and the process.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
     DbError, SqlStore,
     nodes::Node,
-    search::{Among, Filter, Page},
-    sql::{Fetched, from_label, sql},
+    search::{Page, fitting},
+    sql::{Fetched, Kind, Rows, from_label, label, sql},
 };
 use crate::channel::{MessageId, time};
 
@@ -17,7 +19,11 @@ pub type JobId = MessageId;
 #[serde(rename_all = "snake_case")]
 pub enum JobStatus {
     Running,
+    Paused,
+    /// It stopped itself, and says why.
+    Halted,
     Done,
+    Cancelled,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,16 +37,17 @@ pub struct Results {
 pub struct Job {
     pub id: JobId,
     pub status: JobStatus,
-    /// JSON that the engine wrote.
+    /// JSON that the engine wrote, as is `examples`.
     pub request: String,
+    pub examples: Option<String>,
     pub total: i64,
     pub results: Results,
+    pub halted_by: Option<String>,
     pub created_at: i64,
     pub finished_at: Option<i64>,
 }
 
-const COLUMNS: &str =
-    "id, status, request, total, succeeded, dropped, failed, created_at, finished_at";
+const COLUMNS: &str = "id, status, request, examples, total, succeeded, dropped, failed, halted_by, created_at, finished_at";
 
 impl Job {
     fn read(row: &Fetched) -> Result<Self, DbError> {
@@ -48,41 +55,51 @@ impl Job {
             id: row.id(0)?,
             status: from_label(row.text(1)?)?,
             request: row.get(2)?,
-            total: row.get(3)?,
-            results: Results { succeeded: row.get(4)?, dropped: row.get(5)?, failed: row.get(6)? },
-            created_at: row.get(7)?,
-            finished_at: row.get(8)?,
+            examples: row.get(3)?,
+            total: row.get(4)?,
+            results: Results { succeeded: row.get(5)?, dropped: row.get(6)?, failed: row.get(7)? },
+            halted_by: row.get(8)?,
+            created_at: row.get(9)?,
+            finished_at: row.get(10)?,
         })
+    }
+
+    fn first(rows: &[Fetched]) -> Result<Option<Self>, DbError> {
+        rows.first().map(Self::read).transpose()
     }
 }
 
 impl SqlStore {
-    /// Stores a job for what matches now.
+    /// Adds to the selection of a job that is yet to be created.
+    pub(crate) async fn add_job_items(
+        &self,
+        id: JobId,
+        items: &[MessageId],
+    ) -> Result<(), DbError> {
+        let mut rows = Rows::new(&[("job_id", Kind::Int), ("message_id", Kind::Int)]);
+        items.iter().for_each(|item| rows.push([id.into(), (*item).into()]));
+        self.write().await?.only(rows.insert_into("job_items")).await.map(drop)
+    }
+
     pub(crate) async fn create_job(
         &self,
-        filter: &Filter,
-        among: Among,
+        id: JobId,
         request: &str,
+        total: usize,
     ) -> Result<Job, DbError> {
-        let now = time::now();
-        let id = JobId::local(now);
-        let mut session = self.write().await?;
-        let items = sql!("INSERT INTO culvert.job_items SELECT ?, id FROM (", id);
-        session.execute(items.then(filter.select(among)).then(sql!(") chosen"))).await?;
         let create = format!(
-            "INSERT INTO culvert.jobs (id, status, request, created_at, total) \
-             SELECT ?, 'running', ?, ?, count(*) FROM culvert.job_items WHERE job_id = ? RETURNING {COLUMNS}"
+            "INSERT INTO culvert.jobs (id, status, request, total, created_at) \
+             VALUES (?, 'running', ?, ?, ?) RETURNING {COLUMNS}"
         );
-        let rows = session.only(sql!(create, id, request, now, id)).await?;
-        rows.first().map_or(Err(DbError::unreadable("no job was made")), Job::read)
+        let rows = self.write().await?.only(sql!(create, id, request, total, time::now())).await?;
+        Job::first(&rows)?.ok_or_else(|| DbError::unreadable("no job was made"))
     }
 
     /// A page of all jobs, or of the one with this id.
     pub(crate) async fn jobs(&self, id: Option<JobId>, page: Page) -> Result<Vec<Job>, DbError> {
         let chosen = id.map_or(sql!("TRUE"), |id| sql!("id = ?", id));
         let query = sql!(format!("SELECT {COLUMNS} FROM culvert.jobs WHERE")).then(chosen);
-        let rows = self.read().await?.only(page.of(query)).await?;
-        rows.iter().map(Job::read).collect()
+        self.read().await?.only(page.of(query)).await?.iter().map(Job::read).collect()
     }
 
     /// The running jobs that `node` owns or that nobody does.
@@ -109,50 +126,63 @@ impl SqlStore {
         Ok(!self.write().await?.only(sql!(take, me, id, me, me, me)).await?.is_empty())
     }
 
-    /// The oldest messages that the job still has to do: one, and more while they fit `bytes`.
-    pub(crate) async fn job_items(
+    /// Gives the job its new status, unless it has ended. Only a running job halts or becomes done.
+    pub(crate) async fn set_job_status(
         &self,
         id: JobId,
-        limit: usize,
-        bytes: usize,
-    ) -> Result<Vec<MessageId>, DbError> {
-        let query = "SELECT message_id, CAST(COALESCE((SELECT length(body) FROM culvert.messages \
-            WHERE id = message_id), 0) AS BIGINT) FROM culvert.job_items WHERE job_id = ? ORDER BY 1 LIMIT ?";
-        let rows = self.0.engine.read().await?.only(sql!(query, id, limit)).await?;
-        let (mut ids, mut total) = (Vec::new(), 0);
-        for row in rows {
-            total += row.number::<usize>(1)?;
-            if total > bytes && !ids.is_empty() {
-                break;
+        status: JobStatus,
+        why: Option<&str>,
+    ) -> Result<Option<Job>, DbError> {
+        let ended = matches!(status, JobStatus::Done | JobStatus::Cancelled)
+            .then(|| time::now().as_millisecond());
+        let from = match status {
+            JobStatus::Halted => "status = 'running'",
+            JobStatus::Done => {
+                "status = 'running' AND NOT EXISTS (SELECT 1 FROM culvert.job_items WHERE job_id = id)"
             }
-            ids.push(row.id(0)?);
-        }
-        Ok(ids)
+            _ => "finished_at IS NULL",
+        };
+        let update = format!(
+            "UPDATE culvert.jobs SET status = ?, halted_by = ?, finished_at = ? WHERE id = ? AND {from} RETURNING {COLUMNS}"
+        );
+        Job::first(&self.write().await?.only(sql!(update, label(status), why, ended, id)).await?)
     }
 
-    /// Counts `items` as done, if `node` still owns the job. No items means that the job is done.
+    /// The oldest items after `after` that fit in memory together, or `None` unless `node` is to run the job.
+    pub(crate) async fn job_items(
+        &self,
+        (id, node): (JobId, Node),
+        after: Option<MessageId>,
+        limit: usize,
+    ) -> Result<Option<Vec<MessageId>>, DbError> {
+        let mut session = self.0.engine.read().await?;
+        let running =
+            "SELECT 1 FROM culvert.jobs WHERE id = ? AND owner = ? AND status = 'running'";
+        if session.fetch(sql!(running, id, node.incarnation)).await?.is_empty() {
+            return session.finish(Ok(None)).await;
+        }
+        let items = "SELECT message_id FROM culvert.job_items WHERE job_id = ? AND message_id > ? ORDER BY 1 LIMIT ?";
+        let mut ids = session.ids(sql!(items, id, after.map_or(-1, |it| it.0), limit)).await?;
+        ids.truncate(fitting(&mut session, &ids).await?);
+        session.finish(Ok(Some(ids))).await
+    }
+
+    /// Counts `items` as done, if `node` still owns the job.
     pub(crate) async fn advance_job(
         &self,
         (id, node): (JobId, Node),
         items: &[MessageId],
-        results: Results,
-    ) -> Result<bool, DbError> {
+        Results { succeeded, dropped, failed }: Results,
+        examples: Option<String>,
+    ) -> Result<(), DbError> {
         let mut session = self.write().await?;
-        let finished_at = items.is_empty().then(|| time::now().as_millisecond());
-        let count = sql!(
-            "UPDATE culvert.jobs SET succeeded = succeeded + ?, dropped = dropped + ?, failed = failed + ?, \
-             finished_at = ?, status = CASE WHEN ? THEN 'done' ELSE status END \
-             WHERE id = ? AND owner = ? RETURNING 1",
-            results.succeeded,
-            results.dropped,
-            results.failed,
-            finished_at,
-            items.is_empty(),
-            id,
-            node.incarnation,
-        );
-        let owned = !session.fetch(count).await?.is_empty();
-        if owned {
+        let count = "UPDATE culvert.jobs SET succeeded = succeeded + ?, dropped = dropped + ?, failed = failed + ?, \
+            examples = COALESCE(?, examples) WHERE id = ? AND owner = ? RETURNING 1";
+        if !session
+            .fetch(sql!(count, succeeded, dropped, failed, examples, id, node.incarnation))
+            .await?
+            .is_empty()
+        {
             session
                 .execute(sql!(
                     "DELETE FROM culvert.job_items WHERE job_id = ? AND message_id IN ?",
@@ -161,6 +191,30 @@ impl SqlStore {
                 ))
                 .await?;
         }
-        session.finish(Ok(owned)).await
+        session.commit().await
+    }
+
+    /// Deletes jobs that ended more than `age` ago, and a page of the items that no job will do.
+    /// Says whether more may follow.
+    pub(crate) async fn prune_jobs(&self, age: Duration) -> Result<bool, DbError> {
+        const PAGE: usize = 5000;
+        /// A selection that has no job after this long was given up.
+        const SELECTING: Duration = Duration::from_secs(24 * 3600);
+        let mut session = self.write().await?;
+        session
+            .execute(sql!("DELETE FROM culvert.jobs WHERE finished_at < ?", time::now() - age))
+            .await?;
+        let abandoned = "SELECT id FROM culvert.jobs WHERE status = 'cancelled' \
+            AND EXISTS (SELECT 1 FROM culvert.job_items WHERE job_id = id) \
+            UNION ALL SELECT id FROM (SELECT min(job_id) AS id FROM culvert.job_items) oldest \
+            WHERE id < ? AND NOT EXISTS (SELECT 1 FROM culvert.jobs j WHERE j.id = oldest.id)";
+        let Some(id) =
+            session.ids(sql!(abandoned, JobId::first_at(time::now() - SELECTING))).await?.pop()
+        else {
+            return session.finish(Ok(false)).await;
+        };
+        let delete = "DELETE FROM culvert.job_items WHERE job_id = ? AND message_id IN ( \
+            SELECT message_id FROM culvert.job_items WHERE job_id = ? LIMIT ?)";
+        session.only(sql!(delete, id, id, PAGE)).await.map(|_| true)
     }
 }

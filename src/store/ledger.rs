@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::row::{Row, State};
 use crate::channel::{
-    Attempt, Content, Context, Delivery, DeliveryStatus, Failure, Name, PROCESSORS, Status, time,
+    Attempt, Content, Context, Delivery, DeliveryStatus, Event, Failure, Name, PROCESSORS,
+    Progress, Status, time,
 };
 
 #[derive(Debug)]
@@ -27,15 +28,27 @@ pub enum Action {
     /// Lets a part go unchanged.
     Release(Name),
     Edit(Content),
-    /// These two work on every part that they apply to, or on one destination's.
+    /// These three work on every part that they apply to, or on one destination's.
     Clear(Option<Name>),
+    Restore(Option<Name>),
     Purge {
         only: Option<Name>,
         dead_too: bool,
     },
+    /// Takes a finished message in hand to run it again, under this generation of idempotency keys.
+    Reopen {
+        key_generation: u32,
+        size: usize,
+    },
+    /// Adds to the history, provided that the action, if there is one, is not refused.
+    Note(Event, Option<Box<Action>>),
 }
 
 impl Action {
+    pub fn noted(self, event: Event) -> Self {
+        Self::Note(event, Some(Box::new(self)))
+    }
+
     /// At most about how many bytes it writes.
     pub fn size(&self) -> usize {
         match self {
@@ -47,6 +60,7 @@ impl Action {
             Self::Report(_, it) | Self::Intend(_, it) => {
                 it.context.as_ref().map_or(0, Context::size)
             }
+            Self::Note(_, Some(action)) => action.size(),
             Self::Edit(content) => content.bytes().len(),
             _ => 0,
         }
@@ -63,7 +77,7 @@ pub enum Refusal {
 }
 
 /// One item of an `outcomes` row.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Entry<'a> {
     pub to: Cow<'a, str>,
     /// Set when the part is finished. Until then its row has its status.
@@ -73,6 +87,8 @@ pub struct Entry<'a> {
     pub filter: Option<Cow<'a, str>>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub attempts: Cow<'a, [Attempt]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event: Option<Box<Event>>,
 }
 
 /// A message's place in the queue of one ordering key.
@@ -130,13 +146,16 @@ impl<'a> Ledger<'a> {
         let dead = |row: &Row| row.state == State::Dead;
         let at =
             |only: &Option<Name>, row: &Row| only.as_ref().is_none_or(|it| *it == row.destination);
+        let channel = self.channel.clone();
         match action {
             Action::Report(name, delivery) => self.report(name, delivery, None),
             Action::Intend(name, delivery) => self.report(name, delivery, me),
             Action::Take(seen) => return self.change(|row| row == seen, |row| row.owner = me),
             Action::Bury(seen, failure) => {
-                let bury =
-                    |row: &mut Row| (row.state, row.failure) = (State::Dead, Some(failure.clone()));
+                let bury = |row: &mut Row| {
+                    row.state = State::Dead;
+                    row.set_failure(&channel, Some(failure));
+                };
                 return self.change(|row| row == seen, bury);
             }
             Action::TakeDead => return self.change(dead, |row| row.owner = me),
@@ -152,9 +171,29 @@ impl<'a> Ledger<'a> {
                     |row: &mut Row| (row.state, row.cleared_at) = (State::Cleared, Some(now));
                 return self.change(|row| dead(row) && at(only, row), clear);
             }
+            Action::Restore(only) => {
+                let restore = |row: &mut Row| (row.state, row.cleared_at) = (State::Dead, None);
+                return self.change(|row| row.state == State::Cleared && at(only, row), restore);
+            }
+            Action::Reopen { .. } if !self.rows.is_empty() => return Err(Refusal::NotApplicable),
+            &Action::Reopen { key_generation, size } => {
+                let progress = Progress { key_generation, ..Progress::default() };
+                self.rows.push(Row { owner: me, progress, size, ..Row::default() });
+                return Ok(self.rows.clone());
+            }
+            Action::Note(event, action) => {
+                let rows =
+                    action.as_ref().map_or(Ok(Vec::new()), |action| self.apply(action, me))?;
+                self.entries
+                    .push(Entry { event: Some(Box::new(event.clone())), ..Entry::default() });
+                return Ok(rows);
+            }
             Action::Purge { only, dead_too } => {
                 let chosen = |row: &Row| row.state == State::Cleared || *dead_too && dead(row);
-                let purge = |row: &mut Row| (row.state, row.failure) = (State::Purged, None);
+                let purge = |row: &mut Row| {
+                    (row.state, row.cleared_at) = (State::Purged, None);
+                    row.set_failure(&channel, None);
+                };
                 return self.change(|row| chosen(row) && at(only, row), purge);
             }
         }
@@ -205,6 +244,7 @@ impl<'a> Ledger<'a> {
                 status: state.is_none().then_some(delivery.status),
                 filter: delivery.filter.as_deref().map(Cow::from),
                 attempts: delivery.attempts.as_slice().into(),
+                event: None,
             });
         }
         self.taken |= !processors && delivery.status == DeliveryStatus::Delivered;
@@ -218,15 +258,17 @@ impl<'a> Ledger<'a> {
             self.contexts.retain(|(other, _)| *other != name);
             self.contexts.push((name, context));
         }
-        self.rows.push(Row {
+        let mut row = Row {
             destination: name.clone(),
             state,
             owner,
             progress: delivery.progress,
             crashes: if delivery.attempts.is_empty() { earlier.crashes } else { 0 },
             size: delivery.context.as_ref().map_or(earlier.size, Context::size),
-            failure: delivery.failure.clone(),
             cleared_at: (state == State::Cleared).then(|| time::now().as_millisecond()),
-        });
+            ..earlier
+        };
+        row.set_failure(&self.channel, delivery.failure.as_ref());
+        self.rows.push(row);
     }
 }

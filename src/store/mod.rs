@@ -4,6 +4,7 @@
 mod commit;
 mod counts;
 mod dead_letters;
+mod failure_counts;
 mod ledger;
 mod open;
 mod records;
@@ -11,6 +12,10 @@ mod row;
 mod sql;
 mod writes;
 
+#[cfg(feature = "server")]
+pub(crate) mod causes;
+#[cfg(feature = "server")]
+mod import;
 #[cfg(feature = "server")]
 pub(crate) mod jobs;
 #[cfg(feature = "server")]

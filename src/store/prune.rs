@@ -119,7 +119,7 @@ impl SqlStore {
         age: Duration,
     ) -> Result<Vec<(MessageId, crate::channel::Name)>, DbError> {
         let query = "SELECT message_id, destination FROM culvert.deliveries \
-            WHERE state = 'cleared' AND cleared_at < ? ORDER BY cleared_at LIMIT ?";
+            WHERE cleared_at < ? ORDER BY cleared_at LIMIT ?";
         let rows = self.read().await?.only(sql!(query, time::now() - age, PAGE)).await?;
         rows.iter().map(|row| Ok((row.id(0)?, row.text(1)?.into()))).collect()
     }

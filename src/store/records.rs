@@ -59,10 +59,17 @@ impl History {
     /// Gives each part its attempts, and the status that it has unless it has a row.
     fn replay_onto(self, record: &mut Record) {
         for entry in self.entries {
+            if let Some(event) = entry.event {
+                record.note(*event);
+                continue;
+            }
+            let reopened = record.reopened.iter().any(|name| **name == *entry.to);
+            record.reopened.retain(|name| **name != *entry.to);
             let part = record.parts.entry(entry.to.as_ref().into()).or_default();
             part.attempts.extend(entry.attempts.into_owned());
             // What was taken stays taken, whichever node's clock is ahead.
-            let taken = part.status == DeliveryStatus::Delivered && entry.to != PROCESSORS;
+            let taken =
+                part.status == DeliveryStatus::Delivered && entry.to != PROCESSORS && !reopened;
             if let Some(status) = entry.status.filter(|_| !taken) {
                 (part.status, part.filter) = (status, entry.filter.as_deref().map(Name::from));
             }
@@ -104,7 +111,8 @@ fn read_content(row: &Fetched, start: usize) -> Result<Content, DbError> {
 }
 
 /// What [`read_context`] reads, from `contexts c`.
-pub const CONTEXT_COLUMNS: &str = "c.properties, c.metadata, c.format, c.content_type, c.body";
+pub const CONTEXT_COLUMNS: &str =
+    "c.properties, c.metadata, c.format, c.content_type, c.body, c.hidden";
 
 pub fn read_context(row: &Fetched, start: usize, original: Message) -> Result<Context, DbError> {
     let mut context = Context::new(original);
@@ -112,6 +120,9 @@ pub fn read_context(row: &Fetched, start: usize, original: Message) -> Result<Co
     context.message.metadata = Fields::from_json(row.text(start + 1)?);
     if row.get::<Option<&[u8]>>(start + 4)?.is_some() {
         context.set_raw_content(read_content(row, start + 2)?);
+    }
+    if let Some(hidden) = row.get::<Option<&str>>(start + 5)? {
+        context.hidden = serde_json::from_str(hidden).map_err(DbError::unreadable)?;
     }
     Ok(context)
 }
@@ -123,14 +134,16 @@ pub async fn load(
 ) -> Result<BTreeMap<MessageId, Record>, DbError> {
     let whole = detail == Detail::Whole;
     let body = if whole { "m.body" } else { "CAST(NULL AS BYTEA)" };
-    let rest =
-        format!("{body}, m.key, m.route, m.body IS NULL FROM culvert.messages m WHERE id IN ?");
+    let rest = format!(
+        "{body}, m.key, m.route, m.body IS NULL, m.sender_id FROM culvert.messages m WHERE id IN ?"
+    );
     let mut records = BTreeMap::new();
     for row in session.fetch(sql!(SELECT_MESSAGE).then(sql!(rest, ids))).await? {
         let mut record = Record::new(read_message(&row)?);
         record.key = row.get(8)?;
         record.route = row.text(9)?.split_whitespace().map(Name::from).collect();
         record.body_discarded = row.get(10)?;
+        record.sender_id = row.get(11)?;
         records.insert(record.id(), record);
     }
     let histories = History::load(session, ids).await?;
@@ -145,9 +158,9 @@ pub async fn load(
     for (id, history) in histories {
         records.entry(id).and_modify(|record| history.replay_onto(record));
     }
-    for (id, Row { destination, state, progress, failure, .. }) in rows {
+    for (id, Row { destination, state, progress, failure, cause, .. }) in rows {
         let delivery =
-            Delivery { status: state.status(), progress, failure, ..Delivery::default() };
+            Delivery { status: state.status(), progress, failure, cause, ..Delivery::default() };
         records.entry(id).and_modify(|record| record.apply(destination, delivery));
     }
     if whole {

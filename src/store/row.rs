@@ -44,6 +44,8 @@ pub struct Row {
     /// The memory that working on it takes.
     pub size: usize,
     pub failure: Option<Failure>,
+    /// As it was worked out when the failure was stored, since `causes` counts it under that.
+    pub cause: Option<String>,
     pub cleared_at: Option<i64>,
 }
 
@@ -67,16 +69,24 @@ pub const COLUMNS: &[(&str, Kind)] = &[
     ("kind", Kind::Text),
     ("error", Kind::Text),
     ("failed_at", Kind::Int),
+    ("recoveries", Kind::Int),
     ("cause", Kind::Text),
 ];
 
 /// Selects what [`Row::read`] reads.
 pub const SELECT: &str = "SELECT message_id, destination, channel, state, owner, due_at, not_before, \
     tries, key_generation, in_doubt, prepared, crashes, size, cleared_at, stage, step, kind, error, \
-    failed_at FROM culvert.deliveries";
+    failed_at, recoveries, cause FROM culvert.deliveries";
 
 impl Row {
-    pub(super) fn cells<'a>(&'a self, id: MessageId, channel: &'a str) -> [Cell<'a>; 20] {
+    pub(super) fn set_failure(&mut self, channel: &str, failure: Option<&Failure>) {
+        if self.failure.as_ref() != failure {
+            self.cause = failure.map(|it| it.cause(channel, &self.destination));
+            self.failure = failure.cloned();
+        }
+    }
+
+    pub(super) fn cells<'a>(&'a self, id: MessageId, channel: &'a str) -> [Cell<'a>; 21] {
         let (progress, failure) = (&self.progress, self.failure.as_ref());
         [
             id.into(),
@@ -98,7 +108,8 @@ impl Row {
             failure.and_then(|it| it.kind).map(label).into(),
             failure.map(|it| it.error.as_str()).into(),
             failure.map(|it| it.at.as_millisecond()).into(),
-            failure.map(|it| it.cause(channel)).into(),
+            progress.recoveries.into(),
+            self.cause.as_deref().into(),
         ]
     }
 
@@ -119,6 +130,7 @@ impl Row {
             key_generation: row.number(8)?,
             in_doubt: row.get(9)?,
             prepared: row.get(10)?,
+            recoveries: row.number(19)?,
         };
         let read = Self {
             destination: row.text(1)?.into(),
@@ -129,6 +141,7 @@ impl Row {
             size: row.number(12)?,
             cleared_at: row.get(13)?,
             failure: failure.transpose()?,
+            cause: row.get(20)?,
         };
         Ok((row.id(0)?, read))
     }

@@ -7,7 +7,7 @@ use super::{
     commit::indexable,
     records::{self, Detail},
     row::State,
-    sql::{Sql, label, sql},
+    sql::{Session, Sql, label, sql},
 };
 use crate::channel::{MessageId, Name, Record, Stage, Status};
 
@@ -24,6 +24,8 @@ pub struct Filter {
     /// The time of the failure, or for messages, of the arrival.
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
+    /// Only letters that ran out of attempts, and were replayed unasked fewer times than this.
+    pub recoveries_below: Option<u32>,
 }
 
 /// What a search goes through.
@@ -32,6 +34,8 @@ pub enum Among {
     /// Messages with a part in this state.
     Letters(State),
     Messages(Option<Status>),
+    /// Messages that were delivered or dropped.
+    Finished,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -45,18 +49,32 @@ pub struct Page {
 impl Filter {
     /// Selects the ids that match, as `id`. More conditions may follow.
     pub(super) fn select(&self, among: Among) -> Sql<'_> {
+        sql!("SELECT DISTINCT id").then(self.from(among))
+    }
+
+    pub(super) fn from(&self, among: Among) -> Sql<'_> {
         let mut conditions = Vec::new();
         let (from, time) = match among {
             Among::Letters(state) => {
                 conditions.extend(self.destination.as_ref().map(|it| sql!("destination = ?", it)));
                 conditions.extend(self.stage.map(|it| sql!("stage = ?", label(it))));
                 conditions.extend(self.cause.as_deref().map(|it| sql!("cause = ?", indexable(it))));
-                let letters = "(SELECT message_id AS id, channel, destination, stage, cause, failed_at \
-                    FROM culvert.deliveries WHERE state =";
-                (format!("{letters} '{}')", label(state)), "failed_at")
+                conditions.extend(
+                    self.recoveries_below
+                        .map(|it| sql!("kind = 'exhausted' AND recoveries < ?", it)),
+                );
+                // With a key, its few ids must lead, so the state is put where no index reaches it.
+                let column = if self.key.is_some() { "state || ''" } else { "state" };
+                let letters = "(SELECT message_id AS id, d.* FROM culvert.deliveries d WHERE";
+                (format!("{letters} {column} = '{}')", label(state)), "failed_at")
             }
-            Among::Messages(status) => {
-                conditions.extend(status.map(|it| sql!(format!("{STATUS} = ?"), label(it))));
+            Among::Messages(_) | Among::Finished => {
+                conditions.extend(match among {
+                    Among::Messages(status) => {
+                        status.map(|it| sql!(format!("{STATUS} = ?"), label(it)))
+                    }
+                    _ => Some(sql!(format!("{STATUS} IN ('delivered', 'dropped')"))),
+                });
                 // The same bounds on the id let the primary key do the work.
                 let slack = jiff::SignedDuration::from_mins(1);
                 let first_at = |time: Result<_, _>| time.ok().map(MessageId::first_at);
@@ -76,7 +94,7 @@ impl Filter {
                 UNION SELECT id FROM culvert.messages WHERE sender_id = ?)";
             sql!(either, indexable(key), indexable(key))
         }));
-        let select = sql!(format!("SELECT DISTINCT id FROM {from} m WHERE TRUE"));
+        let select = sql!(format!("FROM {from} m WHERE TRUE"));
         conditions.into_iter().fold(select, |all, one| all.then(sql!("AND")).then(one))
     }
 }
@@ -113,17 +131,50 @@ impl SqlStore {
         rows.iter().map(|row| row.id(0)).collect()
     }
 
-    /// A page of records without their bodies.
-    pub(crate) async fn summaries(
-        &self,
-        filter: &Filter,
-        among: Among,
-        page: Page,
-    ) -> Result<Vec<Record>, DbError> {
+    /// How many match.
+    pub(crate) async fn count(&self, filter: &Filter, among: Among) -> Result<u64, DbError> {
+        let count =
+            sql!("SELECT count(*) FROM (").then(filter.select(among)).then(sql!(") chosen"));
+        self.read().await?.only(count).await?.first().map_or(Ok(0), |row| row.number(0))
+    }
+
+    /// The records of those that still exist, without their bodies.
+    pub(crate) async fn summaries(&self, ids: &[MessageId]) -> Result<Vec<Record>, DbError> {
         let mut session = self.read().await?;
-        let ids = session.ids(page.of(filter.select(among))).await?;
-        let records = records::load(&mut session, &ids, Detail::Summary).await;
+        let records = records::load(&mut session, ids, Detail::Summary).await;
         let mut records = session.finish(records).await?;
         Ok(ids.iter().filter_map(|id| records.remove(id)).collect())
     }
+
+    /// The whole records of as many of `ids` as fit in memory, and at least one. Those are taken off the list.
+    pub(crate) async fn next_records(
+        &self,
+        ids: &mut &[MessageId],
+    ) -> Result<Vec<Record>, DbError> {
+        let mut session = self.read().await?;
+        let fitting = fitting(&mut session, ids).await?;
+        let chunk = ids.split_off(..fitting).unwrap_or_default();
+        let records = records::load(&mut session, chunk, Detail::Whole).await;
+        let mut records = session.finish(records).await?;
+        Ok(chunk.iter().filter_map(|id| records.remove(id)).collect())
+    }
+}
+
+/// How many of the first `ids` can be in memory together.
+pub(super) async fn fitting(session: &mut Session, ids: &[MessageId]) -> Result<usize, DbError> {
+    const MAX_COUNT: usize = 256;
+    const MAX_BYTES: usize = 4 << 20;
+    let ids = &ids[..ids.len().min(MAX_COUNT)];
+    let query = "SELECT id, CAST(COALESCE(length(body), 0) + COALESCE( \
+        (SELECT sum(size) FROM culvert.deliveries d WHERE d.message_id = m.id), 0) AS BIGINT) \
+        FROM culvert.messages m WHERE id IN ?";
+    let mut sizes = std::collections::HashMap::new();
+    for row in session.fetch(sql!(query, ids)).await? {
+        sizes.insert(row.id(0)?, row.number::<usize>(1)?);
+    }
+    let totals = ids.iter().scan(0, |total, id| {
+        *total += sizes.get(id).unwrap_or(&0);
+        Some(*total)
+    });
+    Ok(totals.take_while(|total| *total <= MAX_BYTES).count().max(1).min(ids.len()))
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     commit::Arrival,
     counts::Tally,
+    failure_counts::FailureTally,
     ledger::Ledger,
     row::{self, State},
     sql::{Cell, Kind, Rows, Sql, label, sql},
@@ -16,6 +17,7 @@ const PART: &[(&str, Kind)] = &[("message_id", Kind::Int), ("destination", Kind:
 const CONTEXT: &[(&str, Kind)] = &[
     ("message_id", Kind::Int),
     ("destination", Kind::Text),
+    ("hidden", Kind::LongText),
     ("properties", Kind::LongText),
     ("metadata", Kind::LongText),
     ("format", Kind::Text),
@@ -27,6 +29,7 @@ pub struct Writes<'a> {
     pub tally: Tally<'a>,
     /// Channel, destination and key of each queue whose first message may have changed.
     pub queues: BTreeSet<(&'a str, &'a str, &'a str)>,
+    failures: FailureTally<'a>,
     messages: Rows<'a>,
     outcomes: Rows<'a>,
     deliveries: Rows<'a>,
@@ -47,6 +50,7 @@ impl<'a> Writes<'a> {
         use Kind::{Bool, Bytes, Int, LongText, Text};
         Self {
             tally: Tally::default(),
+            failures: FailureTally::default(),
             queues: BTreeSet::new(),
             messages: Rows::new(&[
                 ("id", Int),
@@ -168,6 +172,7 @@ impl<'a> Writes<'a> {
             *counts.of(status) += 1;
             ledger.was.into_iter().for_each(|was| *counts.of(was) -= 1);
         }
+        self.failures.add(ledger);
         let before = ledger.stored.iter().map(|row| (&*row.destination, row.state.status(), -1));
         let after = ledger.rows.iter().map(|row| (&*row.destination, row.state.status(), 1));
         let ended = ledger.entries.iter().filter_map(|it| Some((&*it.to, it.status?, 1)));
@@ -199,8 +204,11 @@ impl<'a> Writes<'a> {
             }
         }
         for (name, context) in ledger.contexts.iter().filter(|(name, _)| has_context(name)) {
-            let Context { message, properties, changed, .. } = context;
-            let fields = [properties.as_json().into(), message.metadata.as_json().into()];
+            let Context { message, properties, changed, hidden, .. } = context;
+            let hidden =
+                (!hidden.is_nothing()).then(|| serde_json::to_string(hidden).ok()).flatten();
+            let fields =
+                [hidden.into(), properties.as_json().into(), message.metadata.as_json().into()];
             let rows = if is_new(name) { &mut self.new_contexts } else { &mut self.contexts };
             rows.push(
                 part(id, name).into_iter().chain(fields).chain(content(&message.content, *changed)),
@@ -226,6 +234,7 @@ impl<'a> Writes<'a> {
         let needed = writes.into_iter().filter(|(rows, _)| !rows.is_empty());
         let mut statements: Vec<_> = needed.map(|(rows, write)| write(rows)).collect();
         statements.extend(self.tally.statement(slot));
+        statements.extend(self.failures.statements(slot));
         if !self.erased.is_empty() {
             statements.extend(delete_messages(&self.erased));
             statements

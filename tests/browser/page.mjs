@@ -15,6 +15,7 @@ export async function withPage(path, steps) {
     const page = await browser.newPage({ viewport: { width: 1280, height: 900 } });
     const problems = [];
     page.on("pageerror", (error) => problems.push(error.message));
+    page.on("dialog", (dialog) => problems.push(`a script ran: ${dialog.message()}`));
     await page.route(
       (target) => target.origin !== url,
       (route) => {

@@ -21,6 +21,6 @@ sabotage() {
 sabotage "answering before the commit" src/engine/writer.rs \
   's/(arriving.arrival.message.id = self.journal.next_id\(clock\);)/$1 arriving.answer(Ok(Arrived { id: arriving.arrival.message.id, admission: Admission::Stored, progress: None }));/'
 sabotage "forgetting what was in memory" src/store/nodes.rs 's/session.execute\(in_memory\).await\?;/drop(in_memory);/'
-sabotage "resending after recovery" src/engine/flight.rs 's/it.parts.contains_key\(name\)/it.parts.contains_key(name) && **name != *"healthy"/'
+sabotage "resending after recovery" src/engine/flight.rs 's/it.has_reached\(name\)/it.has_reached(name) && **name != *"healthy"/'
 sabotage "storing no intent" src/engine/send.rs 's/== InDoubt::Hold/== InDoubt::Hold && false/'
 sabotage "ignoring order" src/store/ledger.rs 's/if ordered =>/if ordered && false =>/'

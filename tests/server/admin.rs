@@ -70,7 +70,11 @@ async fn every_example_succeeds_and_every_api_route_needs_the_token() {
     for (method, path, operation) in &all {
         assert_eq!(server.push_and_wait(order.clone()).await.expect(200)["status"], "dead");
         if path.contains("/jobs") {
-            server.api("POST", "dead-letters/replay?key=none", "").await.expect(202);
+            server.push_and_wait(order.clone()).await;
+            server
+                .api("POST", "dead-letters/replay?all=true", r#"{"rate": 0.001}"#)
+                .await
+                .expect(202);
         }
         let (target, body) = example_request(path, operation);
         if path.starts_with("/api") {

@@ -9,6 +9,7 @@ use super::{ADMIN_TOKEN, DEADLINE, eventually};
 #[derive(Clone)]
 pub struct Client {
     pub url: String,
+    deadline: std::time::Duration,
     pool: hyper_util::client::legacy::Client<HttpConnector, Full<Bytes>>,
 }
 
@@ -50,12 +51,29 @@ impl Client {
         tcp.set_nodelay(true);
         Self {
             url: url.to_owned(),
+            deadline: DEADLINE,
             pool: hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(tcp),
         }
     }
 
+    /// For a benchmark's requests that take minutes.
+    pub fn patient(self) -> Self {
+        Self { deadline: DEADLINE * 15, ..self }
+    }
+
     pub async fn try_send(
         &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: impl Into<Bytes>,
+    ) -> Option<Reply> {
+        self.exchange(&mut String::new(), method, path, headers, body).await
+    }
+
+    async fn exchange(
+        &self,
+        why: &mut String,
         method: &str,
         path: &str,
         headers: &[(&str, &str)],
@@ -77,7 +95,7 @@ impl Client {
                 body: body.collect().await.ok()?.to_bytes(),
             })
         };
-        tokio::time::timeout(DEADLINE, exchange).await.ok()?
+        tokio::time::timeout(self.deadline, exchange).await.ok()?
     }
 
     pub async fn send(
@@ -87,9 +105,9 @@ impl Client {
         headers: &[(&str, &str)],
         body: impl Into<Bytes>,
     ) -> Reply {
-        self.try_send(method, path, headers, body)
-            .await
-            .unwrap_or_else(|| panic!("no answer to {method} {path}"))
+        let mut why = String::new();
+        let reply = self.exchange(&mut why, method, path, headers, body).await;
+        reply.unwrap_or_else(|| panic!("no answer to {method} {path}: {why}"))
     }
 
     pub async fn push(&self, body: impl Into<Bytes>) -> Reply {
@@ -147,9 +165,16 @@ impl Client {
         self.until("channels/orders", &format!("/counts/{status}"), count).await["counts"].take()
     }
 
+    /// Starts a job, and gives its path.
+    pub async fn start_job(&self, path: &str, body: &str) -> String {
+        format!(
+            "jobs/{}",
+            self.api("POST", path, body.to_owned()).await.expect(202)["id"].as_str().unwrap()
+        )
+    }
+
     /// Starts a job, and gives it once it is done.
     pub async fn run_job(&self, path: &str, body: &str) -> Value {
-        let job = self.api("POST", path, body.to_owned()).await.expect(202);
-        self.until(&format!("jobs/{}", job["id"].as_str().unwrap()), "/status", "done").await
+        self.until(&self.start_job(path, body).await, "/status", "done").await
     }
 }

@@ -190,6 +190,7 @@ impl Drop for Culvert {
     fn drop(&mut self) {
         let log = self.log();
         if std::thread::panicking() {
+            eprintln!("the server's exit status: {:?}", self.child.try_wait());
             eprintln!("{}", &log[log.floor_char_boundary(log.len().saturating_sub(3000))..]);
         } else {
             assert!(!log.contains("panicked"), "{log}");

@@ -10,7 +10,7 @@ use std::fmt;
 use serde::{Deserialize, de};
 
 pub use parse::parse;
-pub use variables::Environment;
+pub use variables::{Environment, Filled};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Place {

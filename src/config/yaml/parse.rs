@@ -61,7 +61,10 @@ impl Tree {
             Event::Scalar { value, style, anchor_id, .. } => {
                 let null = matches!(style, ScalarStyle::Plain { .. })
                     && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
-                let filled = environment.fill(&value).map_err(|why| place.error(why))?;
+                let siblings =
+                    self.open.last().map(|parent| &parent.children[..]).unwrap_or_default();
+                let key = siblings.last().and_then(Node::text).unwrap_or_default();
+                let filled = environment.fill(key, &value).map_err(|why| place.error(why))?;
                 let written = (filled != value).then(|| value.into_owned());
                 let value = if null { Value::Null } else { Value::Scalar(filled, written) };
                 (Node { place, value }, anchor_id, nodes_before)

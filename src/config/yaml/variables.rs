@@ -1,17 +1,37 @@
 //! `${NAME}`, `${NAME:-default}`, and `$${` for a literal `${`.
 
+use std::collections::HashMap;
+
+/// What each value with a variable in it came to, by its key and its text as written.
+pub type Filled = HashMap<(String, String), String>;
+
 pub struct Environment<'a> {
     lookup: &'a dyn Fn(&str) -> Option<String>,
-    /// Every value that was filled in. Any of them may be a secret.
+    /// Every variable's value that was filled in. Any of them may be a secret.
     pub used: Vec<String>,
+    pub filled: Filled,
+    /// Whether a variable that is not set stands as a mask, in place of being an error.
+    pub masks_unset: bool,
 }
 
 impl<'a> Environment<'a> {
     pub fn new(lookup: &'a dyn Fn(&str) -> Option<String>) -> Self {
-        Self { lookup, used: Vec::new() }
+        Self { lookup, used: Vec::new(), filled: Filled::new(), masks_unset: false }
     }
 
-    pub fn fill(&mut self, mut text: &str) -> Result<String, String> {
+    /// Fills in the value of `key`.
+    pub fn fill(&mut self, key: &str, text: &str) -> Result<String, String> {
+        if !text.contains("${") {
+            return Ok(text.to_owned());
+        }
+        let written = (key.to_owned(), text.to_owned());
+        let filled =
+            self.filled.get(&written).cloned().map_or_else(|| self.substitute(text), Ok)?;
+        self.filled.insert(written, filled.clone());
+        Ok(filled)
+    }
+
+    fn substitute(&mut self, mut text: &str) -> Result<String, String> {
         let mut filled = String::new();
         while let Some((before, rest)) = text.split_once("${") {
             if let Some(before) = before.strip_suffix('$') {
@@ -46,6 +66,7 @@ impl<'a> Environment<'a> {
                 self.used.push(value.clone());
                 Ok(value)
             }
+            (None, None) if self.masks_unset => Ok(crate::channel::PLACEHOLDER.into()),
             (_, Some(default)) => Ok(default.to_owned()),
             _ => Err(format!("the environment variable {name} is not set")),
         }

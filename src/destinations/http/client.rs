@@ -4,7 +4,7 @@
 //! and means that nothing is written after the send has been given up.
 
 use std::{
-    sync::{Arc, LazyLock, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
@@ -16,29 +16,24 @@ use hyper::{
     body::Incoming,
     client::conn::http1::{self, SendRequest},
 };
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream};
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::{client::legacy::connect::HttpConnector, rt::TokioIo};
 use parking_lot::Mutex;
-use rustls::{ClientConfig, RootCertStore};
 use tokio::{
     net::TcpStream,
     time::{Instant, sleep, timeout},
 };
 use tower::Service;
 
-use crate::channel::{StepError, text};
+use crate::{
+    channel::{StepError, text},
+    tls,
+};
 
 /// Shorter than common servers' keep-alive, so that a request seldom meets a closing connection,
 /// which would leave its outcome unknown.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_BUFFER_BYTES: usize = 128 << 10;
-
-/// The system's trusted certificates, or those that `SSL_CERT_FILE` or `SSL_CERT_DIR` names.
-static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    Arc::new(roots)
-});
 
 pub struct Client {
     origin: Uri,
@@ -58,31 +53,11 @@ pub struct Connection {
 
 impl Client {
     pub fn new(origin: Uri, timeout: Duration) -> Result<Self, String> {
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but needs only a C compiler"
-        )]
-        let tls =
-            ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-                .with_safe_default_protocol_versions()
-                .map_err(|error| error.to_string())?
-                .with_root_certificates(match origin.scheme_str() {
-                    Some("https") => ROOTS.clone(),
-                    _ => RootCertStore::empty().into(),
-                })
-                .with_no_client_auth();
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
         // Before the deadline of the whole exchange, so that it is known that nothing was sent.
         let connect_timeout = timeout.mul_f64(0.8);
-        // This one is shared out among a host's addresses.
-        tcp.set_connect_timeout(Some(connect_timeout));
-        let connector =
-            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
         Ok(Self {
+            connector: tls::connector(&origin, connect_timeout)?,
             origin,
-            connector: connector.wrap_connector(tcp),
             connect_timeout,
             idle: Arc::default(),
         })

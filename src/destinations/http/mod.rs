@@ -16,13 +16,15 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use crate::{
-    channel::{Context, Deliver, Receipt, StepError},
+    channel::{Context, Deliver, Mask, PLACEHOLDER, Preview, Receipt, StepError, text},
     expr::Limits,
+    setting::is_credential,
 };
 use reply::Judge;
 use target::{Header, Name, Url};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+const SHORTEST_SECRET: usize = 6;
 const USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("culvert/", env!("CARGO_PKG_VERSION")));
 
@@ -61,6 +63,7 @@ pub struct Http {
     url: Url,
     headers: Vec<(HeaderName, Header)>,
     judge: Judge,
+    secrets: Mask,
 }
 
 impl Http {
@@ -81,7 +84,8 @@ impl Http {
             },
             url: url.with_limits(around.limits),
             headers: headers.collect(),
-            judge: Judge::new(around.retry_on, secrets, around.timeout),
+            judge: Judge { retry_on: around.retry_on, timeout: around.timeout },
+            secrets: Mask::new(secrets.iter().map(String::as_str), SHORTEST_SECRET),
         })
     }
 
@@ -102,11 +106,8 @@ impl Http {
         }
         Ok(request)
     }
-}
 
-#[async_trait]
-impl Deliver for Http {
-    async fn deliver(&self, cx: &Context) -> Result<Receipt, StepError> {
+    async fn exchange(&self, cx: &Context) -> Result<Receipt, StepError> {
         let started = tokio::time::Instant::now();
         let request = self.request(cx).await?;
         let mut connection = self.client.connection().await?;
@@ -116,6 +117,54 @@ impl Deliver for Http {
         if complete {
             self.client.keep(connection);
         }
-        self.judge.decide(&head, answer)
+        self.judge.decide(&head, answer, &self.secrets.and(&cx.hidden))
+    }
+}
+
+#[async_trait]
+impl Deliver for Http {
+    async fn deliver(&self, cx: &Context) -> Result<Receipt, StepError> {
+        let mut error = match self.exchange(cx).await {
+            Ok(receipt) => return Ok(receipt),
+            Err(error) => error,
+        };
+        // Kept so that a rehearsal can say what has changed since.
+        if let Ok(Preview { url, headers_digest, .. }) = self.preview(cx).await {
+            (error.0.receipt.url, error.0.receipt.headers_digest) = (url, headers_digest);
+        }
+        Err(error)
+    }
+
+    async fn preview(&self, cx: &Context) -> Result<Preview, StepError> {
+        let (request, mask) = (self.request(cx).await?, self.secrets.and(&cx.hidden));
+        let origin = &self.url.origin;
+        let host = origin.authority().map(|it| it.as_str()).unwrap_or_default();
+        let url = format!("{}://{host}{}", origin.scheme_str().unwrap_or_default(), request.uri());
+        let shown = request.headers().iter().filter(|(name, _)| *name != header::HOST).map(
+            |(name, value)| {
+                let value = String::from_utf8_lossy(value.as_bytes());
+                (
+                    name.to_string(),
+                    if is_credential(name.as_str()) {
+                        PLACEHOLDER.into()
+                    } else {
+                        mask.apply(&value)
+                    },
+                )
+            },
+        );
+        let configured = self
+            .headers
+            .iter()
+            .flat_map(|(name, _)| [name.as_ref(), request.headers()[name].as_bytes()]);
+        Ok(Preview {
+            method: Some(self.method.to_string()),
+            url: Some(text::excerpt(&mask.apply(&url), 2048)),
+            headers: shown.collect(),
+            // Sixteen bits tell a change, and are too few to tell a secret.
+            headers_digest: Some(
+                text::fingerprint(&configured.collect::<Vec<&[u8]>>().join(&0)) as u16
+            ),
+        })
     }
 }

@@ -11,40 +11,19 @@ use hyper::{
 };
 use tokio::time::{Instant, timeout_at};
 
-use crate::channel::{Content, Format, Receipt, StepError, text};
+use crate::channel::{Content, Format, Mask, Receipt, StepError, text};
 
 /// A longer answer is not read to its end, and its connection is closed.
 const MAX_READ_BYTES: usize = 64 << 10;
 const MAX_READ_TIME: Duration = Duration::from_secs(2);
-const QUOTED_BYTES: usize = 200;
-/// Masking anything shorter would garble ordinary words and numbers.
-const SHORTEST_SECRET: usize = 6;
+const QUOTED_BYTES: usize = 400;
 
 pub struct Judge {
-    retry_on: Option<Vec<u16>>,
-    secrets: Vec<String>,
-    timeout: Duration,
+    pub retry_on: Option<Vec<u16>>,
+    pub timeout: Duration,
 }
 
 impl Judge {
-    pub fn new(retry_on: Option<Vec<u16>>, secrets: Vec<String>, timeout: Duration) -> Self {
-        let spellings = secrets
-            .iter()
-            .map(|it| it.trim())
-            .filter(|it| it.len() >= SHORTEST_SECRET)
-            .flat_map(|it| {
-                let in_json =
-                    serde_json::to_string(it).unwrap_or_default().trim_matches('"').to_owned();
-                let in_url =
-                    percent_encoding::utf8_percent_encode(it, percent_encoding::NON_ALPHANUMERIC);
-                [it.to_owned(), in_json.replace('/', "\\/"), in_json, in_url.to_string()]
-            });
-        let mut secrets: Vec<_> = spellings.collect();
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.dedup();
-        Self { retry_on, secrets, timeout }
-    }
-
     /// The start of the body, and whether that is all of it.
     pub async fn read(&self, mut body: Incoming, started: Instant) -> (Vec<u8>, bool) {
         let mut bytes = Vec::new();
@@ -59,12 +38,15 @@ impl Judge {
         (bytes, body.is_end_stream())
     }
 
-    pub fn decide(&self, head: &Parts, bytes: Vec<u8>) -> Result<Receipt, StepError> {
+    pub fn decide(&self, head: &Parts, bytes: Vec<u8>, mask: &Mask) -> Result<Receipt, StepError> {
         let status = head.status.as_u16();
         if head.status.is_success() {
             return Ok(Receipt::http(status, ""));
         }
-        let answer = self.masked(&head.headers, bytes);
+        let content_type =
+            head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        // Masked before it is cut, which could leave the start of a secret.
+        let answer = mask.apply(&Content::new(Format::Text, bytes, content_type).lossy_text());
         let words: Vec<_> = answer.split_whitespace().take(QUOTED_BYTES).collect();
         let message = match text::excerpt(&words.join(" "), QUOTED_BYTES) {
             _ if head.status.is_redirection() => {
@@ -81,12 +63,6 @@ impl Judge {
             if retried { StepError::transient(message) } else { StepError::rejected(message) };
         let wait = retry_after(&head.headers).unwrap_or_default();
         Err(error.retry_after(wait).with_receipt(Receipt::http(status, &answer)))
-    }
-
-    fn masked(&self, headers: &HeaderMap, bytes: Vec<u8>) -> String {
-        let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let text = Content::new(Format::Text, bytes, content_type).lossy_text().into_owned();
-        self.secrets.iter().fold(text, |text, secret| text.replace(secret, "***"))
     }
 }
 

@@ -68,12 +68,17 @@ impl Url {
         Self { template: self.template.with_limits(limits), ..self }
     }
 
+    /// Credentials in the query, and path segments that look like tokens, as in chat webhooks.
     pub fn secrets(&self) -> Vec<String> {
-        let example = self.template.example("");
-        let pairs = example.split_once('?').unwrap_or_default().1.split('&');
-        let secret =
-            pairs.filter_map(|pair| pair.split_once('=')).filter(|(name, _)| is_credential(name));
-        secret.map(|(_, value)| value.to_owned()).collect()
+        let example = self.template.example("/");
+        let (path, query) = example.split_once('?').unwrap_or((&example, ""));
+        let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
+        let credentials = pairs.filter(|(name, value)| is_credential(name) || value.len() >= 20);
+        let random = |it: &&str| {
+            it.len() >= 16 && it.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
+        };
+        let tokens = path.split('/').skip(3).filter(random);
+        credentials.map(|(_, value)| value).chain(tokens).map(str::to_owned).collect()
     }
 
     pub async fn render(&self, cx: &Context) -> Result<Uri, StepError> {

@@ -32,6 +32,7 @@ impl Value {
                 Ok(position.and_then(|position| array.get(position)))
             }
             (Null, _) => Ok(None),
+            _ if meter::limits().tolerant => Ok(None),
             _ => Err(Error::index(self.clone(), index.clone())),
         }
     }
@@ -50,6 +51,7 @@ impl Value {
                 let (key, value) = &object[at];
                 Ok(entry(&|| Str(key.clone()), value.clone()))
             })),
+            _ if meter::limits().tolerant => Box::new(std::iter::empty()),
             other => box_once(Err(not_iterable(other))),
         }
     }

@@ -5,12 +5,12 @@ use std::{fmt, io::Write};
 use super::{Num, Value};
 use crate::expr::meter::{self, Charge, Exceeded};
 
-/// Error messages quote this much of a value.
+/// Error messages quote values up to this long.
 const QUOTED_BYTES: usize = 80;
 
 /// The value as a result: it must be JSON, and within the limits.
 pub fn strictly(value: &Value) -> Result<Vec<u8>, String> {
-    let mut writer = Writer::new(usize::MAX);
+    let mut writer = Writer::new();
     writer.value(value, meter::limits().depth);
     if writer.not_finite {
         return Err("the result holds NaN or an infinite number, which JSON cannot express".into());
@@ -20,33 +20,36 @@ pub fn strictly(value: &Value) -> Result<Vec<u8>, String> {
 
 /// The value for `tojson` and `tostring`, where a number that is not finite is null.
 pub fn leniently(value: &Value) -> Vec<u8> {
-    let mut writer = Writer::new(usize::MAX);
+    let mut writer = Writer::new();
     writer.value(value, usize::MAX);
     writer.json
 }
 
+/// For error messages, which are stored and logged: a short value whole, and any other not at all.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut writer = Writer::new(QUOTED_BYTES);
-        writer.value(self, usize::MAX);
-        let json = String::from_utf8_lossy(&writer.json);
-        f.write_str(&crate::channel::text::excerpt(&json, QUOTED_BYTES))
+        match self {
+            Self::Arr(_) | Self::Obj(_) => write!(f, "an {}", self.kind()),
+            Self::Str(text) if text.len() > QUOTED_BYTES => f.write_str("a long string"),
+            Self::Num(Num::Dec(digits)) if digits.len() > QUOTED_BYTES => {
+                f.write_str("a long number")
+            }
+            _ => f.write_str(&String::from_utf8_lossy(&leniently(self))),
+        }
     }
 }
 
 struct Writer {
     json: Vec<u8>,
-    /// Writing stops soon after this many bytes.
-    enough: usize,
     charge: Charge,
     charged: usize,
     not_finite: bool,
 }
 
 impl Writer {
-    fn new(enough: usize) -> Self {
-        let json = Vec::with_capacity(enough.min(1024));
-        Self { json, enough, charge: Charge::default(), charged: 0, not_finite: false }
+    fn new() -> Self {
+        let json = Vec::with_capacity(1024);
+        Self { json, charge: Charge::default(), charged: 0, not_finite: false }
     }
 
     fn value(&mut self, value: &Value, depth: usize) {
@@ -73,9 +76,6 @@ impl Writer {
     fn list<T>(&mut self, [open, close]: [u8; 2], items: &[T], write: impl Fn(&mut Self, &T)) {
         self.json.push(open);
         for (position, item) in items.iter().enumerate() {
-            if self.json.len() > self.enough {
-                return;
-            }
             if position > 0 {
                 self.json.push(b',');
             }
@@ -102,7 +102,6 @@ impl Writer {
     }
 
     fn string(&mut self, text: &[u8]) {
-        let text = &text[..text.len().min(self.enough)];
         // No early exit, so that the scan runs a word at a time.
         let special = |byte: &u8| matches!(byte, b'"' | b'\\' | ..0x20);
         if text.iter().fold(false, |found, byte| found | special(byte)) {

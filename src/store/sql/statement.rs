@@ -95,7 +95,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Where the first `keys` columns match a row, sets each other column to `value(column)`.
-    pub fn upsert_into(self, table: &str, keys: usize, value: fn(&str) -> String) -> Sql<'a> {
+    fn upsert_into(self, table: &str, keys: usize, value: impl Fn(&str) -> String) -> Sql<'a> {
         let (keys, others) = self.columns.split_at(keys);
         let keys: Vec<_> = keys.iter().map(|(name, _)| *name).collect();
         let sets: Vec<_> =
@@ -106,6 +106,10 @@ impl<'a> Rows<'a> {
 
     pub fn replace_into(self, table: &str, keys: usize) -> Sql<'a> {
         self.upsert_into(table, keys, |column| format!("excluded.{column}"))
+    }
+
+    pub fn add_into(self, table: &str, keys: usize) -> Sql<'a> {
+        self.upsert_into(table, keys, |column| format!("{table}.{column} + excluded.{column}"))
     }
 
     pub fn delete_from(self, table: &str) -> Sql<'a> {

@@ -1,7 +1,8 @@
-//! The token for `/api`: given, or made at first start and kept in a file.
+//! Files beside the config by which the command line finds the server and its admin token.
 
 use std::{
     io::{self, Read, Write},
+    net::{Ipv4Addr, Ipv6Addr},
     path::Path,
 };
 
@@ -11,8 +12,26 @@ use crate::{setting::Secrets, store::open_private};
 
 const VARIABLE: &str = "CULVERT_ADMIN_TOKEN";
 
-pub fn find(given: Option<String>, folder: &Path) -> Result<Secrets, String> {
-    let file = folder.join("admin-token");
+pub const TOKEN_FILE: &str = "admin-token";
+pub const ADDRESS_FILE: &str = "address";
+
+/// Only a convenience, so a folder that cannot be written is no error.
+pub fn publish_address(folder: &Path, mut address: std::net::SocketAddr) {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    let file = open_private(&folder.join(ADDRESS_FILE));
+    file.and_then(|mut file| file.set_len(0).and_then(|()| writeln!(file, "http://{address}")))
+        .ok();
+}
+
+/// The token that was given, or else the one made at first start.
+pub fn admin_token(given: Option<String>, folder: &Path) -> Result<Secrets, String> {
+    let file = folder.join(TOKEN_FILE);
     let token = match given.or_else(|| std::env::var(VARIABLE).ok()) {
         Some(token) => token,
         None => {

@@ -1,0 +1,241 @@
+//! Dead letters' true bytes, out and in: download, export and import.
+
+use axum::{
+    Extension, Json,
+    body::Body,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
+use http_body_util::BodyExt;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    App, IsAdmin, Problem, Routes, Shared,
+    dead_letters::find_dead,
+    extract::{Id, Path, Query},
+    filter::LetterFilter,
+};
+use crate::{
+    channel::{Message, Record},
+    engine::{Engine, EngineError},
+};
+
+const JSON_LINES: &str = "application/x-ndjson";
+const BATCH_LETTERS: usize = 200;
+const BATCH_BYTES: usize = 4 << 20;
+/// A line holds the body and each context, in base64.
+const BODIES_IN_A_LINE: usize = 8;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_dead_letter_body))
+        .routes(routes!(export_dead_letters))
+        .routes(routes!(import_dead_letters))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Reveal {
+    /// Needed where the channel has `redact`. It takes the admin token, and is recorded in each letter's history.
+    reveal: Option<bool>,
+    /// For the history.
+    reason: Option<String>,
+}
+
+impl Reveal {
+    /// The reason, if redacted fields are asked for.
+    fn read(self, IsAdmin(is_admin): IsAdmin) -> Result<Option<Option<String>>, Problem> {
+        match self.reveal {
+            Some(true) if !is_admin => Err(Problem::read_only()),
+            Some(true) => Ok(Some(self.reason)),
+            _ => Ok(None),
+        }
+    }
+}
+
+/// Download a dead letter's original bytes
+#[utoipa::path(
+    get, path = "/api/v1/dead-letters/{id}/body", tag = "dead letters", params(Id, Reveal),
+    responses(
+        (status = 200, description = "The bytes, with their Content-Type", content_type = "*/*"),
+        (status = 404, description = "There is no such dead letter"),
+    ),
+)]
+async fn get_dead_letter_body(
+    State(app): State<Shared>,
+    Extension(is_admin): Extension<IsAdmin>,
+    Path(id): Path<Id>,
+    Query(reveal, _): Query<Reveal>,
+) -> Result<impl IntoResponse, Problem> {
+    let (reveal, record) = (reveal.read(is_admin)?, find_dead(&app, &id).await?);
+    if app.engine.needs_reveal(&record) {
+        app.engine
+            .note_reveal(&[record.id()], reveal.ok_or(EngineError::Redacted)?.as_deref())
+            .await?;
+    }
+    let Message { id, content, .. } = record.message;
+    // A sender chose these bytes and their type, so a browser must never render them.
+    let headers = [
+        (header::CONTENT_TYPE, content.content_type().to_owned()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{id}\"")),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
+        (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".into()),
+    ];
+    Ok((headers, content.bytes().clone()))
+}
+
+/// Export dead letters
+///
+/// One letter a line, oldest first, with everything that import needs. If the export fails midway, the
+/// connection is broken off, so that it cannot pass for a whole one.
+#[utoipa::path(
+    get, path = "/api/v1/dead-letters/export", tag = "dead letters", params(LetterFilter, Reveal),
+    responses((status = 200, description = "JSON Lines", content_type = "application/x-ndjson", body = String)),
+)]
+async fn export_dead_letters(
+    State(app): State<Shared>,
+    Extension(is_admin): Extension<IsAdmin>,
+    Query(filter, reveal): Query<LetterFilter, Reveal>,
+) -> Result<impl IntoResponse, Problem> {
+    let lines = app.engine.clone().export(filter.read(&app)?, reveal.read(is_admin)?).await?;
+    let headers = [
+        (header::CONTENT_TYPE, JSON_LINES),
+        (header::CONTENT_DISPOSITION, "attachment; filename=\"dead-letters.jsonl\""),
+    ];
+    Ok((headers, Body::from_stream(lines)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Import {
+    /// For the history.
+    reason: Option<String>,
+}
+
+#[derive(Default, Serialize, ToSchema)]
+struct Imported {
+    imported: usize,
+    /// Letters that this store already had.
+    skipped: usize,
+}
+
+/// Import dead letters
+///
+/// Takes the lines of an export, and delivers nothing. A bad line stops it and is named; since letters
+/// that are already here are skipped, send the mended file again.
+#[utoipa::path(
+    post, path = "/api/v1/dead-letters/import", tag = "dead letters", params(Import),
+    request_body(content = Option<String>, content_type = "application/x-ndjson", example = ""),
+    responses(
+        (status = 200, description = "Imported", body = Imported),
+        (status = 408, description = "The body stopped coming"),
+        (status = 409, description = "Another message has a letter's id"),
+    ),
+)]
+async fn import_dead_letters(
+    State(app): State<Shared>,
+    Query(import, _): Query<Import>,
+    body: Body,
+) -> Result<Json<Imported>, Problem> {
+    let mut importer = Importer {
+        app: &app,
+        reason: import.reason,
+        batch: Vec::new(),
+        batch_bytes: 0,
+        lines: 0,
+        done: Imported::default(),
+    };
+    let read = importer.read(body).await;
+    match importer.flush().await.and(read) {
+        Ok(()) => Ok(Json(importer.done)),
+        Err(problem) => {
+            Err(problem
+                .and(&format!(" ({} letters before it were imported)", importer.done.imported)))
+        }
+    }
+}
+
+struct Importer<'a> {
+    app: &'a App,
+    reason: Option<String>,
+    batch: Vec<Record>,
+    batch_bytes: usize,
+    lines: usize,
+    done: Imported,
+}
+
+impl Importer<'_> {
+    async fn read(&mut self, mut body: Body) -> Result<(), Problem> {
+        let limits = self.app.limits;
+        let (mut decoder, mut text) = (encoding_rs::UTF_8.new_decoder(), String::new());
+        loop {
+            let frame = tokio::time::timeout(limits.read_timeout, body.frame()).await;
+            let frame = frame.map_err(|_| {
+                Problem::new(
+                    StatusCode::REQUEST_TIMEOUT,
+                    "the body stopped coming (limits.read_timeout)",
+                )
+            })?;
+            let frame = frame.transpose().map_err(|error| {
+                Problem::bad_request(format!("the body is incomplete: {error}"))
+            })?;
+            let (is_last, known) = (frame.is_none(), text.len());
+            let piece = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+            text.reserve(decoder.max_utf8_buffer_length(piece.len()).unwrap_or_default());
+            if decoder.decode_to_string(&piece, &mut text, is_last).2 {
+                return Err(Problem::bad_request(format!(
+                    "after line {}: the file is not UTF-8 text",
+                    self.lines
+                )));
+            }
+            let end = if is_last {
+                text.len()
+            } else {
+                text[known..].rfind('\n').map_or(0, |at| known + at + 1)
+            };
+            for line in text[..end].lines() {
+                self.take(line).await?;
+            }
+            text.drain(..end);
+            if text.len() > limits.body.saturating_mul(BODIES_IN_A_LINE) {
+                return Err(Problem::bad_request(format!(
+                    "line {}: longer than {BODIES_IN_A_LINE} times limits.body",
+                    self.lines + 1
+                )));
+            }
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn take(&mut self, line: &str) -> Result<(), Problem> {
+        self.lines += 1;
+        // Files that were joined end to end have a byte order mark at each start.
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if !line.is_empty() {
+            self.batch.push(
+                Engine::read_letter(line)
+                    .map_err(|why| Problem::bad_request(format!("line {}: {why}", self.lines)))?,
+            );
+            self.batch_bytes += line.len();
+        }
+        if self.batch.len() >= BATCH_LETTERS || self.batch_bytes >= BATCH_BYTES {
+            self.flush().await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn flush(&mut self) -> Result<(), Problem> {
+        let (batch, count) = (std::mem::take(&mut self.batch), &mut self.done);
+        let offered = batch.len();
+        let imported = self.app.engine.import(batch, self.reason.as_deref()).await?;
+        (count.imported, count.skipped, self.batch_bytes) =
+            (count.imported + imported, count.skipped + offered - imported, 0);
+        Ok(())
+    }
+}

@@ -1,0 +1,166 @@
+//! Finds a server, and calls its REST API.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use axum::body::Body;
+use http_body_util::{BodyExt, Limited};
+use hyper::{Method, Request, Uri, body::Incoming};
+use hyper_rustls::HttpsConnector;
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+use serde_json::value::RawValue;
+
+use super::{Failure, json::Json, terminal};
+use crate::{
+    channel::text,
+    config::DATA_FOLDER,
+    server::local::{ADDRESS_FILE, TOKEN_FILE},
+    tls,
+};
+
+const MAX_REPLY_BYTES: usize = 2 << 30;
+
+pub type Parameters = Vec<(&'static str, String)>;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server")]
+pub struct Remote {
+    /// The server [default: the one last started with the config]
+    #[arg(long, env = "CULVERT_URL", global = true)]
+    url: Option<String>,
+    /// The admin token, or a read token [default: the local server's]
+    #[arg(long, env = "CULVERT_ADMIN_TOKEN", hide_env_values = true, global = true)]
+    token: Option<String>,
+    /// The local server's config, beside which its address and token are found
+    #[arg(
+        short,
+        long,
+        env = "CULVERT_CONFIG",
+        default_value = "culvert.yaml",
+        value_name = "FILE",
+        global = true
+    )]
+    config: PathBuf,
+    /// Print the server's JSON, for scripts
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+pub struct Client {
+    url: String,
+    token: String,
+    pub json: bool,
+    pool: legacy::Client<HttpsConnector<HttpConnector>, Body>,
+}
+
+impl Remote {
+    pub fn client(self) -> Result<Client, Failure> {
+        let folder = self.config.parent().unwrap_or(Path::new("")).join(DATA_FOLDER);
+        let local = |name| std::fs::read_to_string(folder.join(name)).ok();
+        let url = self.url.or_else(|| local(ADDRESS_FILE)).unwrap_or("127.0.0.1:8080".into());
+        let url = url.trim().trim_end_matches('/');
+        let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+        let origin: Uri = url.parse().map_err(|error| format!("--url: {error}"))?;
+        // The token in the file is this machine's, and is not sent to another.
+        let is_local = matches!(origin.host(), Some("localhost" | "127.0.0.1" | "[::1]"))
+            || local(ADDRESS_FILE).is_some_and(|address| address.trim() == url);
+        let token = self
+            .token
+            .or_else(|| local(TOKEN_FILE).filter(|_| is_local))
+            .or(std::env::var("CULVERT_READ_TOKEN").ok());
+        let token = token.ok_or(
+            "no token was found; set CULVERT_ADMIN_TOKEN, or run this beside the server's config",
+        )?;
+        let pool = legacy::Client::builder(TokioExecutor::new())
+            .build(tls::connector(&origin, Duration::from_secs(10))?);
+        Ok(Client {
+            url,
+            token: token.trim_start_matches('\u{feff}').trim().to_owned(),
+            json: self.json,
+            pool,
+        })
+    }
+}
+
+impl Client {
+    /// The body of a successful answer to `/api/v1/{path}`.
+    pub async fn stream(
+        &self,
+        method: Method,
+        path: &str,
+        parameters: &[(&str, String)],
+        body: Body,
+    ) -> Result<Incoming, Failure> {
+        let uri =
+            format!("{}/api/v1/{path}?{}", self.url, serde_urlencoded::to_string(parameters)?);
+        let request = Request::builder()
+            .method(method)
+            .uri(uri)
+            .header("authorization", format!("Bearer {}", self.token));
+        let response = self.pool.request(request.body(body)?).await.map_err(|error| {
+            format!(
+                "cannot reach {}: {}; is the server running? Name another with --url",
+                self.url,
+                text::with_sources(&error)
+            )
+        })?;
+        let (head, body) = response.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let detail =
+            read(body).await.map(|problem| Json(&problem).text("detail")).unwrap_or_default();
+        Err(format!("{detail} (HTTP {})", head.status.as_u16()).trim().into())
+    }
+
+    pub async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        parameters: &[(&str, String)],
+        body: impl Into<Body>,
+    ) -> Result<Box<RawValue>, Failure> {
+        read(self.stream(method, path, parameters, body.into()).await?).await
+    }
+
+    pub async fn get(
+        &self,
+        path: &str,
+        parameters: &[(&str, String)],
+    ) -> Result<Box<RawValue>, Failure> {
+        self.call(Method::GET, path, parameters, ()).await
+    }
+
+    /// Prints a reply as JSON if that was asked for, and otherwise as `for_people` does.
+    pub fn show(
+        &self,
+        reply: &RawValue,
+        for_people: impl FnOnce(Json) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        if self.json { terminal::line(&Json(reply).line()) } else { for_people(Json(reply)) }
+    }
+}
+
+async fn read(body: Incoming) -> Result<Box<RawValue>, Failure> {
+    let bytes = Limited::new(body, MAX_REPLY_BYTES)
+        .collect()
+        .await
+        .map_err(|error| error.to_string())?
+        .to_bytes();
+    Ok(serde_json::from_slice(&bytes)
+        .map_err(|_| "the answer is not JSON; is this a Culvert server?")?)
+}
+
+/// An id as it may stand in a path.
+pub fn id(text: &str) -> Result<String, String> {
+    if text == "latest" {
+        Ok(text.into())
+    } else {
+        text.parse::<crate::channel::MessageId>().map(String::from)
+    }
+}

@@ -1,0 +1,128 @@
+//! Causes, the timeline and search.
+
+use crate::{recovery::one, support::*};
+
+on_both_stores!(
+    letters_group_by_cause_and_the_groups_follow_every_change,
+    text_and_jq_find_letters
+);
+
+async fn letters_group_by_cause_and_the_groups_follow_every_change(store: Store) {
+    let sink = Sink::with(|it| {
+        let n = it.json()["n"].as_u64().unwrap();
+        Answer::saying(
+            [403, 422, 422, 429][n as usize % 4],
+            &format!("order ord_{n} at {}", jiff::Timestamp::now()),
+        )
+    })
+    .await;
+    let site = Site::new(store, &one(&sink, "retry: { delay: 1h }"));
+    let server = site.start().await;
+    server.push_numbers(0..80).await;
+    server.until_count("dead", 60).await;
+    server.until("channels/orders", "/destinations/a/pending", 20).await;
+    let causes = async |query: &str| {
+        let brief = |it: &Value| {
+            format!("{} {} {}", it["error"].as_str().unwrap(), it["count"], it["retrying"])
+        };
+        let mut causes: Vec<_> =
+            server.items(&format!("causes{query}")).await.iter().map(brief).collect();
+        causes.sort();
+        causes
+    };
+    let all = [
+        "HTTP 403: order # at # 20 0",
+        "HTTP 422: order # at # 40 0",
+        "HTTP 429: order # at # 0 20",
+    ];
+    for query in ["", "?channel=orders&destination=a&stage=destination", "?since=1h"] {
+        assert_eq!(causes(query).await, all, "{query}");
+    }
+    assert_eq!(
+        causes("?where=.n%3C4").await,
+        ["HTTP 403: order # at # 1 0", "HTTP 422: order # at # 2 0"]
+    );
+    assert!(causes("?channel=other").await.is_empty());
+
+    let largest = &server.items("causes").await[0];
+    let (cause, example) =
+        (largest["id"].as_str().unwrap(), largest["example"]["id"].as_str().unwrap());
+    assert_eq!(server.get(&format!("dead-letters/{example}")).await["failures"][0]["cause"], cause);
+    let time = |key: &str| largest[key].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert!(time("first_at") <= time("last_at"));
+    let buckets = server.get("timeline").await["buckets"].take();
+    let sum = |key: &str| {
+        buckets.as_array().unwrap().iter().map(|it| it[key].as_u64().unwrap()).sum::<u64>()
+    };
+    assert_eq!([sum("died"), sum("retried")], [60, 20]);
+
+    assert_eq!(
+        server.api("DELETE", &format!("dead-letters?cause={cause}"), "").await.expect(200)["cleared"],
+        40
+    );
+    assert_eq!(causes("").await, [all[0], all[2]]);
+    server.post("dead-letters/restore?all=true").await;
+    assert_eq!(causes("").await, all);
+    sink.answer(200);
+    server.post("channels/orders/retry").await;
+    server.run_job("dead-letters/replay?all=true", "").await;
+    server.until_count("delivered", 80).await;
+    assert!(causes("").await.is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_outage_shows_before_anything_dies() {
+    let sink = Sink::answering(503).await;
+    let site = Site::new(Store::Sqlite, &one(&sink, "concurrency: 1, retry: { delay: 1h }"));
+    let server = site.start().await;
+    server.push_numbers(0..200).await;
+    let causes = server.until("causes", "/items/0/retrying", 200).await;
+    assert_eq!(
+        (&causes["items"][0]["error"], &causes["items"][0]["count"]),
+        (&json!("HTTP 503"), &json!(0))
+    );
+}
+
+async fn text_and_jq_find_letters(store: Store) {
+    let sink = Sink::with(|it| {
+        Answer::saying(400, if it.json()["n"] == 7 { "Unknown TAX code" } else { "no" })
+    })
+    .await;
+    let site = Site::new(store, &one(&sink, ""));
+    let server = site.start().await;
+    server.push(r#"{"name": "Ren\u00e9e 100%_"}"#).await;
+    server.push_numbers(0..1100).await;
+    server.until_count("dead", 1101).await;
+    for (query, count) in [
+        ("q=tax+CODE", 1),
+        ("q=REN%C3%89E", 1),
+        ("q=%25_", 1),
+        ("q=nowhere", 0),
+        ("where=.n+%25+100+%3D%3D+0", 11),
+        ("where=.n.x", 0),
+        ("where=.name&q=tax", 0),
+    ] {
+        let (mut found, mut cursor) = (0, String::new());
+        loop {
+            let page = server.get(&format!("dead-letters?{query}&limit=4{cursor}")).await;
+            found += page["items"].as_array().unwrap().len();
+            let Some(next) = page["next_cursor"].as_str() else { break };
+            cursor = format!("&cursor={next}");
+        }
+        assert_eq!(
+            (
+                found,
+                server.get(&format!("dead-letters/count?{query}")).await["count"].as_u64().unwrap()
+                    as usize
+            ),
+            (count, count),
+            "{query}"
+        );
+    }
+    server
+        .api("GET", "dead-letters?where=.n+%3D%3D", "")
+        .await
+        .expect_problem(400, "where: invalid jq");
+    let endless = server.get("dead-letters?where=last(repeat(0))").await;
+    assert!(endless["items"] == json!([]) && endless["next_cursor"].is_string());
+}
