@@ -4,7 +4,7 @@ import { clearDialog, exportDialog, replayDialog, restoreDialog } from "./bulk.j
 import { badge, button, empty, field, fill, h, heading, row, table } from "./dom.js";
 import { time } from "./format.js";
 
-const HEADERS = ["Message", "Channel", "Status", "What happened", "Received"];
+const HEADERS = ["Message", "Channel", "Status", "Outcome", "Received"];
 const FIELDS = [
   ["q", "Text", "in body or error"],
   ["where", "jq condition", ".total > 100"],

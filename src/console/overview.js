@@ -68,8 +68,8 @@ function channel({ name, paused, processors, counts, destinations, oldest_pendin
       h("div.heading", {}, h("span", {}, h("b", {}, destination), " ", badge(health, health === "attention" ? (dead ? "has dead letters" : "has a backlog") : health)),
         h("div.actions", {}, pending > 0 && control("Retry now", `${path}/retry`), !paused && pause(path, state === "paused"))),
       h("div.facts", {}, h("span", {}, `${number(delivered)} delivered`), pending > 0 && h("span.warn", {}, `${number(pending)} waiting`),
-        dead > 0 && h("a.bad", { href: `#/causes${query({ channel: name, destination })}` }, `${number(dead)} dead`)),
-      outage && h("code.error", {}, outage.error));
+        dead > 0 && h("a.bad", { href: `#/causes${query({ channel: name, destination })}` }, `${number(dead)} dead`),
+        outage && h("code.bad.clipped", { title: outage.error }, outage.error)));
   });
   const source = h("li.node.source", {}, h("b", {}, "push"), h("div.facts", {}, `${number(counts.accepted)} accepted`));
   return h("section.card", { "aria-label": name },

@@ -28,7 +28,8 @@ pub struct Arriving {
     /// After this, its sender has been told to try again, and it is not stored.
     pub deadline: tokio::time::Instant,
     pub reply: Option<oneshot::Sender<Result<Arrived, IntakeError>>>,
-    pub _memory: Reservation,
+    /// Goes on to a sender who waits for the outcome, since the message then stays in memory.
+    pub memory: Option<Reservation>,
 }
 
 impl Arriving {
@@ -44,6 +45,7 @@ pub struct Arrived {
     pub admission: Admission,
     /// Follows what this node records about the message.
     pub progress: Option<watch::Receiver<Record>>,
+    pub memory: Option<Reservation>,
 }
 
 pub struct Queued {

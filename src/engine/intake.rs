@@ -65,13 +65,13 @@ impl Intake for Engine {
                 watched,
                 deadline,
                 reply,
-                _memory: memory,
+                memory: Some(memory),
             });
             drop(context);
             Ok((answer.await.map_err(|_| unavailable(&"the server is stopping"))??, reuse))
         };
         let stored = timeout_at(deadline, stored).await;
-        let (Arrived { id, admission, progress }, reuse) =
+        let (Arrived { id, admission, progress, memory: _held_while_waiting }, reuse) =
             stored.map_err(|_| unavailable(&"the database did not answer in time"))??;
         let (id, duplicate) = match admission {
             Admission::Stored => (id, false),
@@ -133,8 +133,10 @@ impl Engine {
                 sleep(WAIT_POLL).await;
             }
             loop {
-                stored = self.store.record(id).await.ok().flatten().or(stored.take());
+                stored =
+                    self.store.summaries(&[id]).await.unwrap_or_default().pop().or(stored.take());
                 if stored.as_ref().is_some_and(|it| !it.has_pending_parts()) {
+                    stored = self.store.record(id).await.ok().flatten().or(stored.take());
                     return;
                 }
                 sleep(WAIT_POLL).await;

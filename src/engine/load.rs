@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use crate::channel::time;
 
 /// Under live traffic, bulk work rests this many times as long as it worked.
-const REST: u32 = 7;
+const REST: u32 = 12;
 const BUSY_PER_SECOND: f64 = 2000.0;
 
 /// How many messages are arriving.

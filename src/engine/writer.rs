@@ -174,7 +174,8 @@ impl Writer {
             };
             self.watched.entry(id).or_insert(watch::Sender::new(record)).subscribe()
         });
-        arriving.answer(Ok(Arrived { id, admission, progress }));
+        let memory = arriving.memory.take();
+        arriving.answer(Ok(Arrived { id, admission, progress, memory }));
         if stored {
             let context = Context::new(arriving.arrival.message);
             flight::launch(&self.engine, self.journal.node().into(), arriving.route, context);

@@ -19,7 +19,7 @@ sabotage() {
 }
 
 sabotage "answering before the commit" src/engine/writer.rs \
-  's/(arriving.arrival.message.id = self.journal.next_id\(clock\);)/$1 arriving.answer(Ok(Arrived { id: arriving.arrival.message.id, admission: Admission::Stored, progress: None }));/'
+  's/(arriving.arrival.message.id = self.journal.next_id\(clock\);)/$1 arriving.answer(Ok(Arrived { id: arriving.arrival.message.id, admission: Admission::Stored, progress: None, memory: None }));/'
 sabotage "forgetting what was in memory" src/store/nodes.rs 's/session.execute\(in_memory\).await\?;/drop(in_memory);/'
 sabotage "resending after recovery" src/engine/flight.rs 's/it.has_reached\(name\)/it.has_reached(name) && **name != *"healthy"/'
 sabotage "storing no intent" src/engine/send.rs 's/== InDoubt::Hold/== InDoubt::Hold && false/'

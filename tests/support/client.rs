@@ -52,7 +52,10 @@ impl Client {
         Self {
             url: url.to_owned(),
             deadline: DEADLINE,
-            pool: hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(tcp),
+            pool: hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+                // Well before the server closes an idle connection.
+                .pool_idle_timeout(std::time::Duration::from_secs(10))
+                .build(tcp),
         }
     }
 
@@ -87,6 +90,7 @@ impl Client {
                 .pool
                 .request(request.body(Full::new(body.into())).unwrap())
                 .await
+                .inspect_err(|error| *why = format!("{error:?}"))
                 .ok()?
                 .into_parts();
             Some(Reply {

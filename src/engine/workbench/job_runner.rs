@@ -151,7 +151,7 @@ impl Runner {
                 next_start.max(Instant::now() - Duration::from_millis(10)) + gap * ids.len() as u32;
             let task = self.task.clone();
             self.under_way
-                .push_back((ids.len(), tokio::spawn(async move { task.work_on(ids).await })));
+                .push_back((ids.len(), engine.work.spawn(async move { task.work_on(ids).await })));
         }
         Ok(())
     }
