@@ -12,7 +12,7 @@ channels:
       - name: reshape
         transform: "{order_id, total, region, tier: $properties.tier}"
     destinations:
-      billing:
+      billing: # this server itself; if you move it, do so with CULVERT_LISTEN
         http:
           url: "http://${CULVERT_LISTEN:-127.0.0.1:8080}/push/billing-{{ .region }}"
       archive:

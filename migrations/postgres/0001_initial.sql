@@ -158,6 +158,7 @@ CREATE TABLE culvert.lanes (
     known_at    BIGINT NOT NULL,
     retain      BIGINT NOT NULL,
     keep_bodies BOOLEAN NOT NULL,
+    redacts     BOOLEAN NOT NULL, -- so that a node without the channel knows to show nothing
     paused      BOOLEAN NOT NULL DEFAULT FALSE,
     PRIMARY KEY (channel, destination)
 );

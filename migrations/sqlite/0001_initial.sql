@@ -140,6 +140,7 @@ CREATE TABLE lanes (
     known_at    INTEGER NOT NULL,
     retain      INTEGER NOT NULL,
     keep_bodies BOOLEAN NOT NULL,
+    redacts     BOOLEAN NOT NULL, -- so that a node without the channel knows to show nothing
     paused      BOOLEAN NOT NULL DEFAULT FALSE,
     PRIMARY KEY (channel, destination)
 ) WITHOUT ROWID;

@@ -142,6 +142,11 @@ fn with_search(
         .map(|source| source.parse())
         .transpose()
         .map_err(|why| Problem::bad_request(format!("where: {why}")))?;
+    if program.as_ref().is_some_and(crate::expr::Program::assigns) {
+        return Err(Problem::bad_request(
+            "where: `=` assigns, and so matches everything; compare with `==`",
+        ));
+    }
     let predicate = program.map(|program| Expression::new(program, app.limits.expression));
     Ok(Query { text: text.map(|text| text.to_lowercase()), predicate, ..query })
 }

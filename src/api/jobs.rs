@@ -55,7 +55,7 @@ pub struct JobView {
     total: i64,
     /// They were delivered, or wait their turn to be.
     succeeded: i64,
-    /// Nothing was sent: filters dropped them, or someone cleared them meanwhile.
+    /// Nothing was sent: filters dropped them, or someone replayed or cleared them meanwhile.
     dropped: i64,
     /// They are still dead.
     failed: i64,

@@ -44,6 +44,8 @@ impl Mask {
                     in_json.replace('/', "\\/"),
                     in_ascii.collect(),
                     in_url,
+                    // As a receiver that takes UTF-8 for Latin-1 echoes it.
+                    value.bytes().map(char::from).collect(),
                 ]
             });
         Self::sorted(spellings.collect())

@@ -77,7 +77,7 @@ struct DestinationSettings {
     #[serde(default)]
     retry: RetrySettings,
     concurrency: Option<NonZero<u32>>,
-    rate: Option<f64>,
+    rate: Option<At<f64>>,
     delay: Option<Span>,
     order_by: Option<Program>,
     in_doubt: Option<InDoubt>,
@@ -97,7 +97,7 @@ enum DestinationKind {
 struct RetrySettings {
     attempts: Option<NonZero<u32>>,
     delay: Option<Span>,
-    factor: Option<f64>,
+    factor: Option<At<f64>>,
     max_delay: Option<Span>,
     on: Option<At<Vec<String>>>,
 }
@@ -192,6 +192,12 @@ impl Assembler<'_> {
             }
             timeout => timeout.map(|At(_, Span(timeout))| timeout),
         };
+        if let Some(At(place, _)) = settings.rate.as_ref().filter(|it| it.1 <= 0.0) {
+            return Err(place.error("rate must be more than 0; leave it out for no limit"));
+        }
+        if let Some(At(place, _)) = settings.retry.factor.as_ref().filter(|it| it.1 < 1.0) {
+            return Err(place.error("factor must be at least 1"));
+        }
         let mut destination = match settings.kind {
             DestinationKind::Http(http) => {
                 let around = http::Surroundings {
@@ -204,6 +210,9 @@ impl Assembler<'_> {
                     name,
                     http::Http::new(*http, around).map_err(|why| place.error(why))?,
                 )
+            }
+            DestinationKind::File(it) if it.path.to_string_lossy().contains("{{") => {
+                return Err(place.error("a file's path cannot hold a {{ expression }}"));
             }
             DestinationKind::File(it) => {
                 Destination::from_deliver(name, file::File::new(self.folder.join(it.path)))
@@ -225,7 +234,7 @@ impl Assembler<'_> {
         destination.retry = settings.retry.over(&destination.retry);
         destination.concurrency =
             settings.concurrency.map_or(destination.concurrency, |it| it.get() as usize);
-        destination.rate = settings.rate.or(destination.rate);
+        destination.rate = settings.rate.map(|it| it.1).or(destination.rate);
         destination.delay = settings.delay.map_or(destination.delay, |it| it.0);
         destination.in_doubt = settings.in_doubt.unwrap_or(destination.in_doubt);
         destination.replay_on_recovery =
@@ -243,7 +252,7 @@ impl RetrySettings {
         RetryPolicy {
             attempts: self.attempts.map_or(base.attempts, NonZero::get),
             delay,
-            factor: self.factor.unwrap_or(base.factor),
+            factor: self.factor.as_ref().map_or(base.factor, |it| it.1),
             max_delay: self.max_delay.map_or(base.max_delay.max(delay), |it| it.0),
         }
     }
@@ -258,7 +267,7 @@ fn statuses(At(place, patterns): &At<Vec<String>>) -> Result<Vec<u16>, Error> {
             Some((low, high)) if low >= 300 && high < 600 => statuses.extend(low..=high),
             _ => {
                 return Err(place.error(format!(
-                    "{pattern:?} is not a status such as 429 or a class such as 5xx"
+                    "{pattern:?} is not a failing status such as 429, or a class such as 5xx"
                 )));
             }
         }

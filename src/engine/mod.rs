@@ -22,6 +22,7 @@ mod workbench;
 mod writer;
 
 use std::{
+    collections::HashSet,
     fs::File,
     sync::{Arc, atomic::AtomicUsize},
     time::Duration,
@@ -69,6 +70,8 @@ pub struct Engine {
     store: SqlStore,
     settings: Settings,
     routes: IndexMap<Name, Arc<Route>>,
+    /// Channels that this node's config lacks, and that had `redact` when last seen.
+    redacted_elsewhere: Mutex<HashSet<Name>>,
     inbox: Inbox,
     lease: Lease,
     memory: Arc<Semaphore>,
@@ -106,6 +109,7 @@ impl Engine {
         let engine = Arc::new(Self {
             store,
             routes: routes.collect(),
+            redacted_elsewhere: Mutex::default(),
             inbox: Inbox::default(),
             lease: Lease::new(journal.node(), lock.is_none().then_some(joining)),
             memory: Arc::new(Semaphore::new(settings.memory)),

@@ -9,7 +9,7 @@ use crate::{
     channel::{Failure, FailureKind},
     store::{
         DbError,
-        lanes::{Survey, Waiting},
+        lanes::{Announcement, Survey, Waiting},
     },
 };
 
@@ -46,9 +46,16 @@ pub async fn run(engine: Arc<Engine>) {
 
 pub async fn announce(engine: &Engine) -> Result<(), DbError> {
     let routes = engine.routes.values();
-    let mut lanes: Vec<_> =
-        routes.flat_map(|it| it.lanes().map(|lane| (lane.id.clone(), it.retention))).collect();
-    lanes.sort_by(|(left, _), (right, _)| left.cmp(right));
+    let mut lanes: Vec<_> = routes
+        .flat_map(|it| {
+            it.lanes().map(|lane| Announcement {
+                lane: lane.id.clone(),
+                retention: it.retention,
+                redacts: it.redaction.is_some(),
+            })
+        })
+        .collect();
+    lanes.sort_by(|left, right| left.lane.cmp(&right.lane));
     engine.store.announce(&lanes).await
 }
 
@@ -65,6 +72,8 @@ pub async fn look(engine: &Engine) -> Result<Vec<Survey>, DbError> {
         survey.due_at.into_iter().for_each(|due_at| lane.expect_work(due_at));
         false
     });
+    let redacting = surveys.iter().filter(|it| it.redacts && it.lane.destination.is_empty());
+    *engine.redacted_elsewhere.lock() = redacting.map(|it| it.lane.channel.clone()).collect();
     Ok(surveys)
 }
 

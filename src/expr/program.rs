@@ -5,7 +5,10 @@ use std::{fmt, str::FromStr, sync::Arc};
 use jaq_core::{
     Compiler, Ctx, Vars,
     compile::Undefined,
-    load::{self, Arena, File, Loader},
+    load::{
+        self, Arena, File, Lexer, Loader,
+        lex::{Tok, Token},
+    },
 };
 use serde::Deserialize;
 
@@ -30,9 +33,15 @@ struct Compiled {
     /// Which of [`VARIABLES`] it mentions; the others are not built.
     uses: [bool; 3],
     chains_closures: bool,
+    assigns: bool,
 }
 
 impl Program {
+    /// Whether it has a single `=`, which in a condition is a mistake that matches everything.
+    pub fn assigns(&self) -> bool {
+        self.0.assigns
+    }
+
     pub(super) fn chains_closures(&self) -> bool {
         self.0.chains_closures
     }
@@ -83,14 +92,31 @@ impl FromStr for Program {
             return Err("the jq expression is longer than 64 KiB".into());
         }
         let compiler = std::thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
-        let filter = std::thread::scope(|scope| {
-            let compiling = compiler.spawn_scoped(scope, || compile(source));
+        let (filter, assigns) = std::thread::scope(|scope| {
+            let compiling = compiler.spawn_scoped(scope, || {
+                Ok::<_, String>((
+                    compile(source)?,
+                    Lexer::new(source).lex().is_ok_and(|it| assigns(&it)),
+                ))
+            });
             let compiled = compiling.map_err(|error| error.to_string())?.join();
             compiled.map_err(|_| "the jq expression cannot be compiled".to_owned())?
         })?;
         let uses = VARIABLES.map(|name| source.contains(name));
-        Ok(Self(Arc::new(Compiled { filter, uses, chains_closures: chains_closures(source) })))
+        Ok(Self(Arc::new(Compiled {
+            filter,
+            uses,
+            assigns,
+            chains_closures: chains_closures(source),
+        })))
     }
+}
+
+fn assigns(tokens: &[Token<&str>]) -> bool {
+    tokens.iter().any(|Token(text, kind)| match kind {
+        Tok::Block(inner) => assigns(inner),
+        _ => *text == "=",
+    })
 }
 
 /// Whether the source may define a recursive function that takes a filter. It errs towards yes.

@@ -113,6 +113,9 @@ impl ServerBuilder {
             hosted.push(served.hosted);
         }
 
+        if hosted.is_empty() {
+            return Err(setup("there are no `channels` to serve".into()));
+        }
         let store = SqlStore::open(location).await?;
         let admin_token = local::admin_token(self.admin_token, &config.folder.join(DATA_FOLDER))
             .map_err(setup)?;

@@ -46,9 +46,17 @@ impl Default for Retention {
     }
 }
 
+/// What a node's config says of a lane, for the nodes whose config lacks it.
+pub struct Announcement {
+    pub lane: LaneId,
+    pub retention: Retention,
+    pub redacts: bool,
+}
+
 pub struct Survey {
     pub lane: LaneId,
     pub paused: bool,
+    pub redacts: bool,
     /// When its first waiting row is due.
     pub due_at: Option<i64>,
     /// Whether it has any pending row, due or not.
@@ -71,22 +79,28 @@ pub type Found = Vec<(MessageId, Row)>;
 
 impl SqlStore {
     /// Says that a live node knows these lanes, which must be sorted.
-    pub(crate) async fn announce(&self, lanes: &[(LaneId, Retention)]) -> Result<(), DbError> {
+    pub(crate) async fn announce(&self, lanes: &[Announcement]) -> Result<(), DbError> {
         let mut rows = Rows::new(&[
             ("channel", Kind::Text),
             ("destination", Kind::Text),
             ("retain", Kind::Int),
             ("keep_bodies", Kind::Bool),
+            ("redacts", Kind::Bool),
         ]);
-        for (lane, Retention { retain, keep_bodies }) in lanes {
-            let settings = [time::millis(*retain).into(), (*keep_bodies).into()];
+        for Announcement { lane, retention, redacts } in lanes {
+            let settings = [
+                time::millis(retention.retain).into(),
+                retention.keep_bodies.into(),
+                (*redacts).into(),
+            ];
             rows.push(
                 [(&lane.channel).into(), (&lane.destination).into()].into_iter().chain(settings),
             );
         }
-        let announce = "INSERT INTO culvert.lanes (channel, destination, retain, keep_bodies, known_at) \
+        let announce = "INSERT INTO culvert.lanes (channel, destination, retain, keep_bodies, redacts, known_at) \
             SELECT r.*, NOW_MS FROM ? WHERE TRUE ON CONFLICT (channel, destination) DO UPDATE \
-            SET retain = excluded.retain, keep_bodies = excluded.keep_bodies, known_at = excluded.known_at";
+            SET retain = excluded.retain, keep_bodies = excluded.keep_bodies, \
+            redacts = excluded.redacts, known_at = excluded.known_at";
         self.write().await?.only(sql!(announce, rows)).await.map(drop)
     }
 
@@ -104,7 +118,7 @@ impl SqlStore {
             (SELECT due_at FROM culvert.deliveries d WHERE state = 'pending' AND owner IS NULL \
              AND d.channel = l.channel AND d.destination = l.destination ORDER BY due_at LIMIT 1), \
             COALESCE((SELECT sum(pending) FROM culvert.counts c \
-                      WHERE c.channel = l.channel AND c.destination = l.destination), 0) > 0 \
+                      WHERE c.channel = l.channel AND c.destination = l.destination), 0) > 0, redacts \
             FROM culvert.lanes l";
         let rows = self.0.engine.read().await?.only(sql!(survey)).await?;
         let read = rows.iter().map(|row| {
@@ -114,6 +128,7 @@ impl SqlStore {
                 paused: row.get(2)?,
                 due_at: row.get(4)?,
                 has_pending: row.get(5)?,
+                redacts: row.get(6)?,
                 unknown_for,
             })
         });

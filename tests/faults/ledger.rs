@@ -24,7 +24,9 @@ const DESTINATIONS: [(&str, &str); 4] = [
     ("hold", "timeout: 500ms, retry: { delay: 20ms, max_delay: 200ms }, in_doubt: hold"),
     (
         "ordered",
-        "timeout: 30s, retry: { attempts: 100000, delay: 5ms, max_delay: 50ms }, order_by: .key, when: .n % 3 == 0",
+        // A message with a key is stored with its deliveries. The others must have none, to stay in memory.
+        "timeout: 30s, retry: { attempts: 100000, delay: 5ms, max_delay: 50ms }, \
+         order_by: if .n % 3 == 0 then .key else null end, when: .n % 3 == 0",
     ),
 ];
 

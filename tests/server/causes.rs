@@ -123,6 +123,10 @@ async fn text_and_jq_find_letters(store: Store) {
         .api("GET", "dead-letters?where=.n+%3D%3D", "")
         .await
         .expect_problem(400, "where: invalid jq");
+    server
+        .api("DELETE", "dead-letters?where=(.n%3D5)", "")
+        .await
+        .expect_problem(400, "compare with `==`");
     let endless = server.get("dead-letters?where=last(repeat(0))").await;
     assert!(endless["items"] == json!([]) && endless["next_cursor"].is_string());
 }

@@ -79,11 +79,12 @@ async fn a_flooded_channel_leaves_memory_for_the_others() {
         "POST /push/open HTTP/1.1\r\nContent-Length: 1000001\r\n\r\n{}",
         " ".repeat(1_000_000)
     );
-    let hog = connect(&server, almost_whole.as_bytes()).await;
     let large = format!("{}1", " ".repeat(1_000_000));
-    let refused = eventually("a refusal", async || {
-        Some(server.send("POST", "/push/open", &[], large.clone()).await)
-            .filter(|it| it.status != 200)
+    // The two race for the room, so the hog may be the one that is refused.
+    let (hog, refused) = eventually("a refusal", async || {
+        let hog = connect(&server, almost_whole.as_bytes()).await;
+        let reply = server.try_send("POST", "/push/open", &[], large.clone()).await?;
+        (reply.status != 200).then_some((hog, reply))
     })
     .await;
     refused.expect_problem(503, "limits.memory");

@@ -97,7 +97,9 @@ destinations:
     server.stop().await;
     site.configure(&channel("destinations: { out: { log: {} } }").replace("orders", "other"));
     let server = site.start().await;
-    assert!(!server.api("GET", &letter, "").await.text().contains("s3cret"));
+    for path in [&letter, "dead-letters", "messages", "causes"] {
+        assert!(!server.get(path).await.to_string().contains("s3cret"), "{path}");
+    }
     server.api("GET", &format!("{letter}/body"), "").await.expect_problem(403, "reveal=true");
 }
 
@@ -133,4 +135,20 @@ async fn a_read_token_can_look_but_not_change_or_reveal() {
         String::from_utf8_lossy(&site.command().arg("check").output().await.unwrap().stderr)
             .contains("not a path")
     );
+}
+
+#[tokio::test]
+async fn finished_messages_stay_hidden_once_their_channel_is_renamed() {
+    let config = channel("key: .email\nredact: .email\ndestinations: { out: { log: {} } }");
+    let site = Site::new(Store::Sqlite, &config);
+    let server = site.start().await;
+    server.push_and_wait(BODY).await;
+    server.stop().await;
+
+    site.configure(&config.replace("orders", "renamed"));
+    let server = site.start().await;
+    for path in ["messages", "messages/latest"] {
+        let shown = server.get(path).await.to_string();
+        assert!(shown.contains("orders") && !shown.contains("s3cret"), "{shown}");
+    }
 }

@@ -22,6 +22,13 @@ impl<'a> Environment<'a> {
     /// Fills in the value of `key`.
     pub fn fill(&mut self, key: &str, text: &str) -> Result<String, String> {
         if !text.contains("${") {
+            // Taken literally, it would be a token that anyone can guess.
+            let name = text.trim_start_matches("Bearer ").strip_prefix('$').unwrap_or_default();
+            if name.starts_with(|c: char| c.is_ascii_uppercase())
+                && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+            {
+                return Err("a variable needs braces: write ${NAME}, not $NAME".into());
+            }
             return Ok(text.to_owned());
         }
         let written = (key.to_owned(), text.to_owned());

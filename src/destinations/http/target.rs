@@ -33,7 +33,8 @@ impl TryFrom<Template> for Url {
     type Error = String;
 
     fn try_from(template: Template) -> Result<Self, String> {
-        let after_scheme = template.head().split_once("://").unwrap_or_default().1;
+        const START: &str = "the URL must start with http:// or https:// and a host";
+        let after_scheme = template.head().split_once("://").ok_or(START)?.1;
         if template.constant().is_none() && !after_scheme.contains(['/', '?']) {
             return Err("an expression may stand only in the path or query, after the host".into());
         }
@@ -43,7 +44,7 @@ impl TryFrom<Template> for Url {
         let Some(authority) =
             authority.filter(|_| matches!(uri.scheme_str(), Some("http" | "https")))
         else {
-            return Err("the URL must start with http:// or https:// and a host".into());
+            return Err(START.into());
         };
         if authority.as_str().contains('@') {
             return Err(

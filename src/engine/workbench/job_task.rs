@@ -12,6 +12,8 @@ use crate::{
 };
 
 const MAX_EXAMPLE_BYTES: usize = 32 << 10;
+const LEFT_ALONE: &str =
+    "not tried: a job spares failures of kind in_doubt unless `in_doubt` is set";
 
 pub enum Verdict {
     Succeeded,
@@ -59,10 +61,10 @@ impl Task {
                 ) => Verdict::Later(error),
                 Err(error) => Verdict::Failed(error.to_string()),
             };
-            let example = if let Verdict::Failed(error) = &verdict {
-                failed_example(id, error)
-            } else {
-                None
+            let example = match &verdict {
+                Verdict::Failed(error) => failed_example(id, error),
+                Verdict::LeftAlone => failed_example(id, LEFT_ALONE),
+                _ => None,
             };
             judged.push((id, verdict, example));
         }
@@ -144,7 +146,8 @@ impl Task {
 
 /// Whether the delivery went, or is on its way, since the job came to it.
 fn was_sent(delivery: &Delivery, since: Option<jiff::Timestamp>) -> bool {
-    let recent = delivery.attempts.last().is_some_and(|attempt| Some(attempt.at) >= since);
+    let recent =
+        delivery.attempts.last().zip(since).is_some_and(|(attempt, since)| attempt.at >= since);
     delivery.status == DeliveryStatus::Pending
         || delivery.status == DeliveryStatus::Delivered && recent
 }

@@ -85,10 +85,10 @@ impl Engine {
             Some(channels) => channels.iter().any(|it| it.destination(name).is_some()),
             None => self.routes.values().any(|it| it.channel.destination(name).is_some()),
         };
-        if let Some(unknown) = request.resend.iter().flatten().find(|name| !known(name)) {
-            return Err(EngineError::Invalid(format!(
-                "resend: no channel has a destination {unknown:?}"
-            )));
+        if let Some(unknown) =
+            request.resend.iter().chain(&request.destinations).flatten().find(|name| !known(name))
+        {
+            return Err(EngineError::Invalid(format!("no channel has a destination {unknown:?}")));
         }
         let (id, mut walk, mut total) = (JobId::local(time::now()), Walk::new(query), 0);
         loop {

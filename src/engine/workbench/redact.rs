@@ -1,7 +1,7 @@
 //! Shows messages only as their channel's `redact` allows.
 
 use crate::{
-    channel::{Content, Format, Mask, Record},
+    channel::{Content, Fields, Format, Mask, Record},
     engine::Engine,
 };
 
@@ -15,8 +15,10 @@ impl Engine {
             };
         }
         // Its channel's paths are not known here, so if it had any, no content is shown.
-        if record.has_hidden_values() {
+        if self.needs_reveal(&record) {
             record.body_discarded = true;
+            record.mask_texts(&Mask::Everything);
+            record.message.metadata = Fields::default();
             (record.key, record.edit) = (None, None);
             record.parts.values_mut().for_each(|part| part.context = None);
             record.message.content = Content::new(Format::Text, "", None);
@@ -28,14 +30,17 @@ impl Engine {
     pub async fn mask_of(&self, record: &Record) -> Mask {
         match self.routes.get(record.message.channel()).map(|route| &route.redaction) {
             Some(Some(redaction)) => redaction.mask_of(record).await,
-            None if record.has_hidden_values() => Mask::Everything,
+            None if self.needs_reveal(record) => Mask::Everything,
             _ => Mask::Nothing,
         }
     }
 
     /// Whether its bytes as they are may be given only on explicit request.
     pub fn needs_reveal(&self, record: &Record) -> bool {
-        let route = self.routes.get(record.message.channel());
-        route.map_or_else(|| record.has_hidden_values(), |route| route.redaction.is_some())
+        let channel = record.message.channel();
+        match self.routes.get(channel) {
+            Some(route) => route.redaction.is_some(),
+            None => record.has_hidden_values() || self.redacted_elsewhere.lock().contains(channel),
+        }
     }
 }

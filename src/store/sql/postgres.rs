@@ -35,32 +35,21 @@ pub fn join(writes: Vec<Sql<'_>>) -> Sql<'_> {
 
 pub fn render(sql: &Sql<'_>) -> Result<(String, PgArguments), BoxDynError> {
     let template = sql.text.replace("NOW_MS", "(extract(epoch FROM now()) * 1000)::bigint");
-    let (mut text, mut arguments) = (String::new(), PgArguments::default());
-    let mut parameters = sql.parameters.iter();
-    for piece in template.split('?') {
-        text += piece;
-        let number = arguments.len() + 1;
-        let mut placeholder = format!("${number}");
-        match parameters.next() {
-            None => break,
-            Some(Cell::Int(value)) => arguments.add(value)?,
-            Some(Cell::Bool(value)) => arguments.add(value)?,
-            Some(Cell::Text(value)) => arguments.add(value.as_deref())?,
-            Some(Cell::Bytes(value)) => arguments.add(value)?,
-            Some(Cell::Ids(ids)) => {
+    super::statement::render(
+        &template,
+        &sql.parameters,
+        |cell, number, arguments: &mut PgArguments, text| {
+            if let Cell::Ids(ids) = cell {
                 arguments.add(ids)?;
-                text.truncate(text.trim_end_matches("IN ").len());
-                placeholder = format!("= ANY({placeholder})");
-            }
-            Some(Cell::Rows(rows)) => {
-                add_columns(rows, &mut arguments)?;
+                *text = format!("{}= ANY(${number})", text.trim_end_matches("IN "));
+            } else if let Cell::Rows(rows) = cell {
+                add_columns(rows, arguments)?;
                 let arrays: Vec<_> = (number..=arguments.len()).map(|n| format!("${n}")).collect();
-                placeholder = format!("unnest({}) AS r({})", arrays.join(", "), rows.names());
+                *text += &format!("unnest({}) AS r({})", arrays.join(", "), rows.names());
             }
-        }
-        text += &placeholder;
-    }
-    Ok((text, arguments))
+            Ok(())
+        },
+    )
 }
 
 fn add_columns(rows: &Rows<'_>, arguments: &mut PgArguments) -> Result<(), BoxDynError> {

@@ -16,32 +16,22 @@ pub fn render(sql: &Sql<'_>) -> Result<(String, SqliteArguments), BoxDynError> {
     let template = sql.text.replace("FOR UPDATE", "").replace("SKIP LOCKED", "");
     let template = template.replace("culvert.", "");
     let template = template.replace("NOW_MS", "CAST(unixepoch('subsec') * 1000 AS INTEGER)");
-    let (mut text, mut arguments) = (String::new(), SqliteArguments::default());
-    let mut parameters = sql.parameters.iter();
-    for piece in template.split('?') {
-        text += piece;
-        let number = arguments.len() + 1;
-        let mut placeholder = format!("${number}");
-        match parameters.next() {
-            None => break,
-            Some(Cell::Int(value)) => arguments.add(value)?,
-            Some(Cell::Bool(value)) => arguments.add(value)?,
-            Some(Cell::Text(value)) => arguments.add(value.as_deref())?,
-            Some(Cell::Bytes(value)) => arguments.add(value)?,
-            Some(Cell::Ids(ids)) => {
+    super::statement::render(
+        &template,
+        &sql.parameters,
+        |cell, number, arguments: &mut SqliteArguments, text| {
+            if let Cell::Ids(ids) = cell {
                 arguments.add(serde_json::to_string(ids)?)?;
-                placeholder = format!("(SELECT value FROM json_each({placeholder}))");
-            }
-            Some(Cell::Rows(rows)) => {
+                *text += &format!("(SELECT value FROM json_each(${number}))");
+            } else if let Cell::Rows(rows) = cell {
                 let (json, blob) = encode(rows)?;
                 arguments.add(json)?;
                 arguments.add(blob)?;
-                placeholder = table(rows, number);
+                *text += &table(rows, number);
             }
-        }
-        text += &placeholder;
-    }
-    Ok((text, arguments))
+            Ok(())
+        },
+    )
 }
 
 /// A long value stands in the JSON as its place in the blob: start in the high bits, length in the low.

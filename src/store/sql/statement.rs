@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use sqlx::error::BoxDynError;
+
 use crate::channel::{MessageId, Name};
 
 /// `sql!("… ? … ?", first, second)`. The text must hold nothing from outside.
@@ -147,3 +149,40 @@ cells! {
     &[MessageId] => |value| Self::Ids(value.iter().map(|id| id.0).collect());
     Rows<'a> => |value| Self::Rows(value);
 }
+
+/// Numbers the parameters of `template` and binds them. `list` binds ids and rows, whose form differs
+/// by database, and writes what stands for them; their first number is given.
+pub(super) fn render<'a, A: sqlx::Arguments>(
+    template: &str,
+    parameters: &'a [Cell<'a>],
+    list: impl Fn(&Cell<'_>, usize, &mut A, &mut String) -> Result<(), BoxDynError>,
+) -> Result<(String, A), BoxDynError>
+where
+    bool: Bind<'a, A::Database>,
+    Option<i64>: Bind<'a, A::Database>,
+    Option<&'a str>: Bind<'a, A::Database>,
+    Option<&'a [u8]>: Bind<'a, A::Database>,
+{
+    let (mut text, mut arguments, mut pieces) = (String::new(), A::default(), template.split('?'));
+    for (cell, piece) in parameters.iter().zip(&mut pieces) {
+        text += piece;
+        let number = arguments.len() + 1;
+        match cell {
+            Cell::Int(value) => arguments.add(*value)?,
+            Cell::Bool(value) => arguments.add(*value)?,
+            Cell::Text(value) => arguments.add(value.as_deref())?,
+            Cell::Bytes(value) => arguments.add(*value)?,
+            Cell::Ids(_) | Cell::Rows(_) => {
+                list(cell, number, &mut arguments, &mut text)?;
+                continue;
+            }
+        }
+        text += &format!("${number}");
+    }
+    text.extend(pieces);
+    Ok((text, arguments))
+}
+
+pub(super) trait Bind<'q, D: sqlx::Database>: sqlx::Encode<'q, D> + sqlx::Type<D> {}
+
+impl<'q, D: sqlx::Database, T: sqlx::Encode<'q, D> + sqlx::Type<D>> Bind<'q, D> for T {}
