@@ -18,6 +18,7 @@ sabotage() {
   cp "$root/$file" "$file"
 }
 
+# shellcheck disable=SC2016 # the $1 is for Perl
 sabotage "answering before the commit" src/engine/writer.rs \
   's/(arriving.arrival.message.id = self.journal.next_id\(clock\);)/$1 arriving.answer(Ok(Arrived { id: arriving.arrival.message.id, admission: Admission::Stored, progress: None, memory: None }));/'
 sabotage "forgetting what was in memory" src/store/nodes.rs 's/session.execute\(in_memory\).await\?;/drop(in_memory);/'
