@@ -52,6 +52,8 @@ mod engine;
 #[cfg(feature = "server")]
 mod expr;
 #[cfg(feature = "server")]
+mod net;
+#[cfg(feature = "server")]
 mod processors;
 #[cfg(feature = "server")]
 mod push;
@@ -60,7 +62,7 @@ mod server;
 #[cfg(feature = "server")]
 mod setting;
 #[cfg(feature = "server")]
-mod tls;
+mod signature;
 
 /// For implementing [`Process`], [`Deliver`] and [`DeadLetterStore`].
 pub use async_trait::async_trait;

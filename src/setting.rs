@@ -1,15 +1,21 @@
 //! Kinds of value that several components' settings share.
 
-use std::{fmt, time::Duration};
+use std::{fmt, io::Read, path::Path, time::Duration};
 
+use hyper::header::HeaderName;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use subtle::ConstantTimeEq;
 
+use crate::channel::{Content, Format};
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// A length of time, such as `250ms`, `15s`, `10m`, `2h` or `7d`.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String", !try_from)]
 pub struct Span(pub Duration);
 
 impl TryFrom<String> for Span {
@@ -28,8 +34,9 @@ impl TryFrom<String> for Span {
 }
 
 /// A number of bytes, such as `65536`, `500 KB` or `32 MiB`.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String", !try_from)]
 pub struct Size(pub usize);
 
 impl TryFrom<String> for Size {
@@ -44,7 +51,8 @@ impl TryFrom<String> for Size {
 }
 
 /// One secret, or several while they are rotated.
-#[derive(Clone)]
+#[derive(Clone, JsonSchema)]
+#[schemars(with = "Texts")]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
@@ -55,6 +63,14 @@ impl Secrets {
             return Err("a token or secret cannot be empty");
         }
         Ok(Self(secrets))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
+    pub fn first(&self) -> &str {
+        self.iter().next().unwrap_or_default()
     }
 
     /// Compares in constant time.
@@ -83,6 +99,48 @@ impl<'de> Deserialize<'de> for Secrets {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::new(Vec::<String>::deserialize(deserializer)?).map_err(de::Error::custom)
     }
+}
+
+/// One value, or a list.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[allow(dead_code, reason = "it only describes settings that are read as lists")]
+pub enum Texts {
+    One(String),
+    Several(Vec<String>),
+}
+
+/// The name of an HTTP header.
+#[derive(Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String", !try_from)]
+pub struct Header(pub HeaderName);
+
+impl TryFrom<String> for Header {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        match name.trim().parse::<HeaderName>() {
+            Ok(name) if matches!(name.as_str(), "content-length" | "transfer-encoding") => {
+                Err(format!("{name} is set from the body"))
+            }
+            Ok(name) => Ok(Self(name)),
+            Err(_) => Err(format!("{name:?} is not a valid header name")),
+        }
+    }
+}
+
+/// A file that a person may have saved, by its byte order mark or else as UTF-8.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    let (mut bytes, name) = (Vec::new(), path.display());
+    let read =
+        std::fs::File::open(path).and_then(|it| it.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+    if read.map_err(|error| format!("cannot read {name}: {error}"))? as u64 == MAX_FILE_BYTES {
+        return Err(format!("{name} is larger than 16 MiB"));
+    }
+    let content = Content::new(Format::Text, bytes, None);
+    let text = content.text().map_err(|_| format!("{name} is not UTF-8 text; save it as UTF-8"))?;
+    Ok(text.into_owned())
 }
 
 /// Whether a header or query parameter of this name carries a credential or a signature.

@@ -10,8 +10,12 @@ fn read(pid: u32, file: &str) -> String {
 pub fn cpu(pid: u32) -> Duration {
     let stat = read(pid, "stat");
     let after_name = stat.rsplit(')').next().unwrap();
-    let ticks: u64 =
-        after_name.split_whitespace().skip(11).take(4).map(|it| it.parse::<u64>().unwrap()).sum();
+    let ticks: u64 = after_name
+        .split_whitespace()
+        .skip(11)
+        .take(4)
+        .map(|it| it.parse::<u64>().unwrap())
+        .sum::<u64>();
     let children = read(pid, &format!("task/{pid}/children"));
     Duration::from_millis(ticks * 10)
         + children.split_whitespace().map(|it| cpu(it.parse().unwrap())).sum()

@@ -11,6 +11,7 @@ CREATE TABLE culvert.messages (
     ordered      BOOLEAN NOT NULL,
     key          TEXT,
     sender_id    TEXT,
+    sender_scope BIGINT, -- a hash of what else a duplicate must share, such as its topic
     body_hash    BIGINT,
     format       TEXT NOT NULL,
     content_type TEXT NOT NULL,
@@ -20,7 +21,8 @@ CREATE TABLE culvert.messages (
         toast.autovacuum_vacuum_scale_factor = 0.02, toast.autovacuum_vacuum_cost_delay = 0);
 -- The default compression costs several times the write that it saves.
 ALTER TABLE culvert.messages ALTER body SET STORAGE EXTERNAL;
-CREATE UNIQUE INDEX messages_by_sender_id ON culvert.messages (sender_id, channel) WHERE sender_id IS NOT NULL;
+CREATE UNIQUE INDEX messages_by_sender_id ON culvert.messages (sender_id, channel, sender_scope)
+    WHERE sender_id IS NOT NULL;
 CREATE INDEX messages_by_key ON culvert.messages (key, id) WHERE key IS NOT NULL;
 
 -- Append-only: what one commit learned about one message. `status` is set when it finished the message.

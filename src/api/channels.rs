@@ -14,6 +14,7 @@ use super::{
 use crate::{
     channel::time,
     engine::{ChannelState, EngineError, LaneState},
+    push::Tally,
 };
 
 pub fn routes() -> Routes {
@@ -36,6 +37,8 @@ struct Channel {
     /// Their names, in order. Null for a channel that is no longer in this node's config.
     processors: Option<Vec<String>>,
     counts: Counts,
+    /// The pushes that the answering node has refused since it started, by cause, the latest first.
+    refusals: Vec<Tally>,
     /// Null if nothing has been pending for more than about two seconds.
     oldest_pending_seconds: Option<f64>,
     #[schema(value_type = std::collections::HashMap<String, Destination>)]
@@ -84,8 +87,9 @@ struct Outage {
     error: String,
 }
 
-impl From<ChannelState> for Channel {
-    fn from(
+impl Channel {
+    fn new(
+        app: &Shared,
         ChannelState { name, channel, own, oldest_pending, destinations }: ChannelState,
     ) -> Self {
         let crate::store::Counts { duplicates, dead, pending, cleared, delivered, dropped } =
@@ -107,6 +111,7 @@ impl From<ChannelState> for Channel {
         Self {
             name: name.to_string(),
             paused: own.paused,
+            refusals: app.inlet(&name).map(|it| it.refusals.tallies()).unwrap_or_default(),
             processors: channel
                 .map(|it| it.0.processors.iter().map(|step| step.name().to_owned()).collect()),
             counts: Counts { accepted, delivered, dropped, pending, dead, cleared, duplicates },
@@ -127,7 +132,7 @@ impl From<ChannelState> for Channel {
 )]
 async fn list_channels(State(app): State<Shared>, _: Query) -> Result<Json<Channels>, Problem> {
     Ok(Json(Channels {
-        items: app.engine.channels().await?.into_iter().map(Channel::from).collect(),
+        items: app.engine.channels().await?.into_iter().map(|it| Channel::new(&app, it)).collect(),
     }))
 }
 
@@ -153,7 +158,7 @@ async fn get_channel(
 
 async fn show(app: &Shared, name: &str) -> Result<Json<Channel>, Problem> {
     let channel = app.engine.channels().await?.into_iter().find(|it| *it.name == *name);
-    Ok(Json(channel.ok_or_else(|| EngineError::NoSuchChannel(name.into()))?.into()))
+    Ok(Json(Channel::new(app, channel.ok_or_else(|| EngineError::NoSuchChannel(name.into()))?)))
 }
 
 #[derive(Clone, Copy, Deserialize, ToSchema)]

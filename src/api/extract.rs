@@ -87,7 +87,7 @@ impl<T: DeserializeOwned + Default> FromRequest<Shared> for OptionalJson<T> {
 
     async fn from_request(request: Request, app: &Shared) -> Result<Self, Problem> {
         let (head, body) = request.into_parts();
-        let bytes = body::read(&head.headers, body, &app.limits, |_| Ok(())).await?;
+        let (bytes, _) = body::read(&head.headers, body, &app.limits, |_| Ok(())).await?;
         let json =
             Content::new(Format::Json, bytes, None).to_json().map_err(Problem::bad_request)?;
         match json.trim_ascii() {

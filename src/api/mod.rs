@@ -13,6 +13,7 @@ mod jobs;
 mod messages;
 mod problem;
 mod push;
+mod push_reply;
 mod replay;
 mod transfer;
 mod view;
@@ -26,6 +27,8 @@ use axum::{
     middleware::{self, Next},
     response::Response,
 };
+use parking_lot::RwLock;
+use tokio::sync::Semaphore;
 use utoipa::{
     OpenApi,
     openapi::{
@@ -43,10 +46,18 @@ use problem::Problem;
 
 pub struct App {
     pub engine: Arc<Engine>,
-    pub inlets: HashMap<Name, Inlet>,
+    pub inlets: RwLock<HashMap<Name, Arc<Inlet>>>,
+    /// Bytes that bodies may hold until their signatures are checked.
+    pub unproven: Arc<Semaphore>,
     pub limits: Limits,
     pub admin_token: Secrets,
     pub read_token: Option<Secrets>,
+}
+
+impl App {
+    fn inlet(&self, channel: &str) -> Option<Arc<Inlet>> {
+        self.inlets.read().get(channel).cloned()
+    }
 }
 
 type Shared = Arc<App>;
@@ -144,7 +155,8 @@ pub fn spec() -> openapi::OpenApi {
 pub fn router(app: Shared, audience: Audience) -> Router {
     let mut router: Router<Shared> = health::routes().into();
     if audience != Audience::Operators {
-        router = router.merge(sender_routes());
+        // Some senders use other methods than the POST that the spec describes.
+        router = router.route("/push/{channel}", axum::routing::any(push::push));
     }
     if audience != Audience::Senders {
         let guard = middleware::from_fn_with_state(app.clone(), require_token);
@@ -156,10 +168,11 @@ pub fn router(app: Shared, audience: Audience) -> Router {
             .merge(docs)
             .merge(console::router());
     }
-    let wrong_method = async || {
-        Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method; see Allow")
-    };
     router.method_not_allowed_fallback(wrong_method).with_state(app)
+}
+
+async fn wrong_method() -> Problem {
+    Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method; see Allow")
 }
 
 /// Apart from [`router`], so that an app which mounts that keeps its own fallback.

@@ -22,8 +22,8 @@ const MEDIA_TYPE: &str = "application/problem+json";
 
 #[derive(Debug)]
 pub struct Problem {
-    status: StatusCode,
-    detail: String,
+    pub status: StatusCode,
+    pub detail: String,
 }
 
 #[derive(Serialize, ToSchema)]

@@ -27,6 +27,7 @@ impl ChannelBuilder {
             format: Format::default(),
             key: None,
             redact: None,
+            decoder: None,
             processors: Vec::new(),
             destinations: Vec::new(),
             dead_letters: None,
@@ -55,6 +56,11 @@ impl ChannelBuilder {
 
     pub(crate) fn redact(mut self, redact: Option<Arc<dyn Redact>>) -> Self {
         self.0.redact = redact;
+        self
+    }
+
+    pub(crate) fn decoder(mut self, decoder: Option<Processor>) -> Self {
+        self.0.decoder = decoder;
         self
     }
 

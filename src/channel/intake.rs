@@ -5,13 +5,26 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Context, MessageId, Record};
+use super::{Context, MessageId, Record, text};
 
 /// The id that a sender gave a message, by which a second copy is recognised.
 #[derive(Clone, Debug)]
 pub struct SenderId {
     pub id: String,
+    /// Messages with the same id are the same only if they agree on this too.
+    pub scope: i64,
     pub reuse: Reuse,
+}
+
+impl SenderId {
+    pub fn new(id: &str) -> Self {
+        Self { id: id.to_owned(), scope: 0, reuse: Reuse::Duplicate }
+    }
+
+    pub fn within(self, parts: &[&[u8]]) -> Self {
+        let hashes = parts.iter().flat_map(|part| text::fingerprint(part).to_be_bytes());
+        Self { scope: text::fingerprint(&hashes.collect::<Vec<_>>()), ..self }
+    }
 }
 
 /// What the same id with other content means.
@@ -47,7 +60,7 @@ pub struct Accepted {
     pub id: MessageId,
     pub duplicate: bool,
     /// Where it stood when the wait ended.
-    pub record: Option<Record>,
+    pub record: Option<Box<Record>>,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -65,6 +78,6 @@ pub trait Intake: Send + Sync + 'static {
     /// Sets memory aside for `bytes` of a message that is being read.
     fn reserve(&self, channel: &str, bytes: usize) -> Result<Reservation, IntakeError>;
 
-    /// Stores a message durably. Dropping the future cancels nothing that was stored.
-    async fn accept(&self, incoming: Incoming) -> Result<Accepted, IntakeError>;
+    /// Stores messages durably, all or none. Dropping the future cancels nothing that was stored.
+    async fn accept(&self, batch: Vec<Incoming>) -> Result<Vec<Accepted>, IntakeError>;
 }

@@ -12,6 +12,8 @@ mod delivery;
 mod destination;
 mod error;
 mod execute;
+#[cfg(feature = "server")]
+mod facts;
 mod fields;
 mod history;
 mod id;
@@ -49,6 +51,7 @@ pub(crate) use {
     builder::check_name,
     context::View,
     delivery::{Retries, Work},
+    facts::Facts,
     mask::PLACEHOLDER,
     pipeline::{Extract, Redact},
     replay::{Observer, ReplayOptions},

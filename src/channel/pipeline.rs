@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::{
     ChannelBuilder, Context, DeadLetterStore, DeliveryStatus, Destination, Format, MessageId, Name,
-    Processor, RetryPolicy, StepError,
+    Processor, RetryPolicy, Stage, StepError,
     delivery::{Retries, Work},
     error::{Class, contain},
     mask::Mask,
@@ -57,6 +57,8 @@ pub(crate) struct Definition {
     pub format: Format,
     pub key: Option<Box<dyn Extract>>,
     pub redact: Option<Arc<dyn Redact>>,
+    /// Checks content that its source stored unchecked.
+    pub decoder: Option<Processor>,
     pub processors: Vec<Processor>,
     pub destinations: Vec<Destination>,
     pub dead_letters: Option<Box<dyn DeadLetterStore>>,
@@ -83,6 +85,13 @@ impl Channel {
     /// Runs the channel's own processors, and says whether the message goes on.
     pub(crate) async fn process(&self, work: &mut Work, retries: Retries) -> bool {
         self.note_hidden(&mut work.context).await;
+        if let Some(decoder) = &self.0.decoder
+            && let Err(error) = decoder.run(&mut work.context).await
+        {
+            let step = (Stage::Decode, &decoder.name);
+            work.fail(step, error, super::time::now(), &RetryPolicy::default(), retries);
+            return false;
+        }
         let passed = work.process(&self.0.processors, &RetryPolicy::default(), retries).await;
         if passed {
             if work.context.changed {

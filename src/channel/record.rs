@@ -53,6 +53,8 @@ pub struct Record {
     #[serde(default)]
     pub(crate) sender_id: Option<String>,
     #[serde(default)]
+    pub(crate) sender_scope: i64,
+    #[serde(default)]
     pub(crate) history: Vec<Event>,
     /// Finished destinations that the latest resend has yet to try.
     #[serde(default)]
@@ -78,6 +80,7 @@ impl Record {
             message,
             key: None,
             sender_id: None,
+            sender_scope: 0,
             history: Vec::new(),
             reopened: Vec::new(),
             route: Vec::new(),

@@ -19,8 +19,8 @@ use super::{Failure, json::Json, terminal};
 use crate::{
     channel::text,
     config::DATA_FOLDER,
+    net::Connector,
     server::local::{ADDRESS_FILE, TOKEN_FILE},
-    tls,
 };
 
 const MAX_REPLY_BYTES: usize = 2 << 30;
@@ -77,7 +77,7 @@ impl Remote {
             "no token was found; set CULVERT_ADMIN_TOKEN, or run this beside the server's config",
         )?;
         let pool = legacy::Client::builder(TokioExecutor::new())
-            .build(tls::connector(&origin, Duration::from_secs(10))?);
+            .build(Connector::new(origin, Duration::from_secs(10), &Default::default())?.direct());
         Ok(Client {
             url,
             token: token.trim_start_matches('\u{feff}').trim().to_owned(),

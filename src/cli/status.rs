@@ -39,7 +39,19 @@ pub async fn run(remote: Remote) -> Result<ExitCode, Failure> {
                 ]
             })
         });
-        table(["destination", "state", "delivered", "waiting", "dead", "outage"], destinations)
+        table(["destination", "state", "delivered", "waiting", "dead", "outage"], destinations)?;
+        let refusals = channels().flat_map(|channel| {
+            let columns = move |it: Json| {
+                [channel.text("name"), it.text("count"), it.text("last_at"), it.text("detail")]
+            };
+            channel.get("refusals").items().map(columns)
+        });
+        let refusals: Vec<_> = refusals.collect();
+        if refusals.is_empty() {
+            return Ok(());
+        }
+        print("")?;
+        table(["channel", "refused", "last", "why"], refusals.into_iter())
     })?;
     Ok(ExitCode::SUCCESS)
 }

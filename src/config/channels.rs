@@ -7,15 +7,17 @@ use serde::Deserialize;
 
 use super::{
     Served,
+    sources::SourceKind,
     yaml::{At, Error},
 };
 use crate::{
     channel::{Channel, Destination, Format, InDoubt, Processor, RetryPolicy, check_name},
     destinations::{file, http, log},
     engine::Hosted,
-    expr::{self, Expression, Limits, Program, Redaction},
+    expr::{self, Decoder, Expression, Limits, Program, Redaction},
+    net::WebUrl,
     processors::{Filter, Set, Target, Transform},
-    push::HttpSource,
+    push::Surroundings,
     setting::Span,
     store::lanes::Retention,
 };
@@ -29,9 +31,8 @@ pub struct Steps {
 
 #[derive(Deserialize)]
 pub struct ChannelSettings {
-    source: SourceKind,
-    #[serde(default)]
-    format: Format,
+    source: At<SourceKind>,
+    format: Option<Format>,
     key: Option<Program>,
     dedupe: Option<Program>,
     #[serde(default)]
@@ -41,12 +42,6 @@ pub struct ChannelSettings {
     #[serde(default)]
     processors: Vec<At<ProcessorSettings>>,
     destinations: IndexMap<String, At<DestinationSettings>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum SourceKind {
-    Http(HttpSource),
 }
 
 #[derive(Deserialize)]
@@ -104,6 +99,7 @@ struct RetrySettings {
 
 pub struct Assembler<'a> {
     pub folder: &'a Path,
+    pub public_url: Option<&'a WebUrl>,
     pub limits: Limits,
     pub retention: Retention,
     pub secrets: &'a [String],
@@ -119,8 +115,16 @@ impl Assembler<'_> {
         let redaction =
             (!settings.redact.is_empty()).then(|| Redaction::new(&settings.redact, self.limits));
         let redaction = redaction.transpose().map_err(|why| place.error(why))?.map(Arc::new);
+        check_name(name).map_err(|why| place.error(why))?;
+        let (At(at, source), public_url) = (settings.source, self.public_url);
+        let around = Surroundings { channel: name, folder: self.folder, public_url };
+        let mut source = source.build(&around).map_err(|why| at.error(why))?;
+        source.format = settings.format;
+        let decoder =
+            source.caller.is_none().then(|| Processor::new("decode", Decoder(self.limits)));
         let mut channel = Channel::builder(name)
-            .format(settings.format)
+            .format(settings.format.unwrap_or_default())
+            .decoder(decoder)
             .redact(redaction.clone().map(|it| it as _));
         if let Some(key) = settings.key {
             channel = channel.key_from(self.expression(key));
@@ -140,7 +144,6 @@ impl Assembler<'_> {
                 keep_bodies: settings.keep_bodies.unwrap_or(self.retention.keep_bodies),
             },
         };
-        let SourceKind::Http(source) = settings.source;
         Ok(Served { hosted, source })
     }
 
@@ -205,6 +208,7 @@ impl Assembler<'_> {
                     timeout: timeout.unwrap_or(Destination::DEFAULT_TIMEOUT),
                     retry_on: settings.retry.on.as_ref().map(statuses).transpose()?,
                     secrets: self.secrets,
+                    folder: self.folder,
                 };
                 Destination::from_deliver(
                     name,

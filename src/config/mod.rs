@@ -2,6 +2,7 @@
 
 mod channels;
 mod limits;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -19,16 +20,15 @@ pub use channels::Steps;
 pub use limits::Limits;
 
 use crate::{
-    channel::{Content, Format},
     engine::{Hosted, Proposals},
-    push::HttpSource,
-    setting::Span,
+    net::{WebUrl, tls::ServerSettings},
+    push::Source,
+    setting::{Span, read_text},
     store::{Location, lanes::Retention},
 };
 use channels::{Assembler, ChannelSettings};
 use yaml::{At, Environment, Filled};
 
-const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Beside the config file. Holds the default database and the admin token.
 pub const DATA_FOLDER: &str = "culvert-data";
 
@@ -52,6 +52,8 @@ impl std::error::Error for ConfigError {}
 struct FileSettings {
     listen: Option<Address>,
     admin_listen: Option<Address>,
+    public_url: Option<WebUrl>,
+    tls: Option<At<ServerSettings>>,
     database: Option<At<String>>,
     retain: Option<Span>,
     keep_bodies: Option<bool>,
@@ -87,7 +89,7 @@ impl TryFrom<String> for Address {
 /// A channel with the source that feeds it.
 pub struct Served {
     pub hosted: Hosted,
-    pub source: HttpSource,
+    pub source: Source,
 }
 
 pub struct Config {
@@ -95,6 +97,8 @@ pub struct Config {
     pub folder: PathBuf,
     pub listen: Address,
     pub admin_listen: Option<Address>,
+    pub public_url: Option<WebUrl>,
+    pub tls: Option<std::sync::Arc<rustls::ServerConfig>>,
     pub database: Option<Location>,
     pub retention: Retention,
     pub shutdown_grace: Duration,
@@ -110,6 +114,8 @@ impl Default for Config {
             folder: ".".into(),
             listen: Address("127.0.0.1:8080".into()),
             admin_listen: None,
+            public_url: None,
+            tls: None,
             database: None,
             retention: Retention::default(),
             shutdown_grace: Duration::from_secs(20),
@@ -125,7 +131,13 @@ impl Config {
     /// Reads and checks a file. It touches neither the network nor the database.
     pub fn load(file: &Path, steps: &Steps) -> Result<Self, ConfigError> {
         let folder = file.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
-        let text = read(file).map_err(|message| yaml::Error { place: None, message });
+        let text = read_text(file).map_err(|why| {
+            let hint = if file.exists() { "" } else { "; name a config with --config" };
+            yaml::Error {
+                place: None,
+                message: why.replace(&*file.to_string_lossy(), "the config") + hint,
+            }
+        });
         let config = text.and_then(|text| {
             Self::parse(&text, folder, Environment::new(&|name| std::env::var(name).ok()), steps)
         });
@@ -176,6 +188,7 @@ impl Config {
         let limits = file.limits.unwrap_or_default();
         let assembler = Assembler {
             folder,
+            public_url: file.public_url.as_ref(),
             limits: limits.expression,
             retention,
             secrets: &environment.used,
@@ -183,8 +196,12 @@ impl Config {
         };
         let channels =
             file.channels.into_iter().map(|(name, settings)| assembler.channel(&name, settings));
+        let channels = channels.collect::<Result<_, _>>()?;
+        let tls = file.tls.map(|At(place, tls)| tls.config(folder).map_err(|why| place.error(why)));
         Ok(Self {
             folder: folder.to_owned(),
+            public_url: file.public_url,
+            tls: tls.transpose()?,
             listen: file.listen.unwrap_or(defaults.listen),
             admin_listen: file.admin_listen,
             database: database.transpose()?,
@@ -192,24 +209,8 @@ impl Config {
             shutdown_grace: file.shutdown_grace.map_or(defaults.shutdown_grace, |it| it.0),
             orphan_after: file.orphan_after.map_or(defaults.orphan_after, |it| it.0),
             limits,
-            channels: channels.collect::<Result<_, _>>()?,
+            channels,
             variables: (environment.filled, environment.used),
         })
     }
-}
-
-fn read(file: &Path) -> Result<String, String> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    let read =
-        std::fs::File::open(file).and_then(|it| it.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-    if read.map_err(|error| format!("cannot read the config: {error}; name one with --config"))?
-        as u64
-        == MAX_FILE_BYTES
-    {
-        return Err("the config is larger than 16 MiB".into());
-    }
-    let content = Content::new(Format::Text, bytes, None);
-    let text = content.text().map_err(|_| "the config is not UTF-8 text; save it as UTF-8")?;
-    Ok(text.into_owned())
 }

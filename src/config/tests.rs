@@ -77,6 +77,6 @@ channels:
     assert_eq!((destination.timeout.as_secs(), destination.retry.attempts), (120, 3));
     for token in ["0123", "${literal}"] {
         let request = hyper::Request::post("/").header("authorization", format!("bearer {token}"));
-        assert!(source.authorize(&request.body(()).unwrap().into_parts().0));
+        assert!(source.screen(&request.body(()).unwrap().into_parts().0).unwrap());
     }
 }

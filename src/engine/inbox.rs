@@ -24,6 +24,8 @@ const MAX_BATCH_BYTES: usize = 8 << 20;
 pub struct Arriving {
     pub arrival: Arrival,
     pub route: std::sync::Arc<Route>,
+    /// Whether it must share its commit with the one before it.
+    pub joined: bool,
     pub watched: bool,
     /// After this, its sender has been told to try again, and it is not stored.
     pub deadline: tokio::time::Instant,
@@ -89,8 +91,8 @@ struct Queues {
 }
 
 impl Inbox {
-    pub fn arrive(&self, arriving: Arriving) {
-        self.queues.lock().arrivals.push_back(arriving);
+    pub fn arrive(&self, arrivals: Vec<Arriving>) {
+        self.queues.lock().arrivals.extend(arrivals);
         self.filled.notify_one();
     }
 
@@ -138,7 +140,8 @@ impl Inbox {
     /// The next batch, unless there is nothing to do.
     pub fn take(&self) -> Option<Batch> {
         let queues = &mut *self.queues.lock();
-        let arrivals = take_some(&mut queues.arrivals, |it| it.arrival.message.size());
+        let mut arrivals = take_some(&mut queues.arrivals, |it| it.arrival.message.size());
+        arrivals.extend(std::iter::from_fn(|| queues.arrivals.pop_front_if(|it| it.joined)));
         let changes = take_some(&mut queues.changes, |it| it.change.action.size());
         queues.changes_taken += changes.len();
         let passed =

@@ -46,45 +46,61 @@ impl Intake for Engine {
         })
     }
 
-    async fn accept(&self, incoming: Incoming) -> Result<Accepted, IntakeError> {
-        let Incoming { context, sender_id, wait, memory } = incoming;
+    async fn accept(&self, batch: Vec<Incoming>) -> Result<Vec<Accepted>, IntakeError> {
         let unavailable = |why: &dyn std::fmt::Display| IntakeError::Unavailable(why.to_string());
-        let route = self.routes.get(context.message().channel());
-        let route = route.ok_or_else(|| unavailable(&"this node does not know the channel"))?;
-        let allowance = Duration::from_secs((context.size() / BYTES_PER_SECOND) as u64);
+        let size: usize = batch.iter().map(|it| it.context.size()).sum();
+        let allowance = Duration::from_secs((size / BYTES_PER_SECOND) as u64);
         let deadline = Instant::now() + COMMIT_TIME + allowance;
-
-        let (reply, answer) = oneshot::channel();
         let stored = async {
-            let (arrival, reuse) =
-                describe(route, &context, sender_id).await.map_err(|it| unavailable(&it))?;
-            let (route, watched, reply) = (route.clone(), wait.is_some(), Some(reply));
-            self.inbox.arrive(Arriving {
-                arrival,
-                route,
-                watched,
-                deadline,
-                reply,
-                memory: Some(memory),
-            });
-            drop(context);
-            Ok((answer.await.map_err(|_| unavailable(&"the server is stopping"))??, reuse))
+            let (mut arrivals, mut answers) = (Vec::with_capacity(batch.len()), Vec::new());
+            for Incoming { context, sender_id, wait, memory } in batch {
+                let route = self.routes.get(context.message().channel()).cloned();
+                let route =
+                    route.ok_or_else(|| unavailable(&"this node does not know the channel"))?;
+                let (arrival, reuse) =
+                    describe(&route, &context, sender_id).await.map_err(|it| unavailable(&it))?;
+                let (reply, answer) = oneshot::channel();
+                arrivals.push(Arriving {
+                    arrival,
+                    route,
+                    joined: !answers.is_empty(),
+                    watched: wait.is_some(),
+                    deadline,
+                    reply: Some(reply),
+                    memory: Some(memory),
+                });
+                answers.push((answer, reuse, wait));
+            }
+            self.inbox.arrive(arrivals);
+            let mut arrived = Vec::with_capacity(answers.len());
+            for (answer, reuse, wait) in answers {
+                let answer = answer.await.map_err(|_| unavailable(&"the server is stopping"))??;
+                arrived.push((answer, reuse, wait));
+            }
+            Ok(arrived)
         };
         let stored = timeout_at(deadline, stored).await;
-        let (Arrived { id, admission, progress, memory: _held_while_waiting }, reuse) =
-            stored.map_err(|_| unavailable(&"the database did not answer in time"))??;
-        let (id, duplicate) = match admission {
-            Admission::Stored => (id, false),
-            Admission::Duplicate { of, same_body: false } if reuse == Reuse::Refused => {
-                return Err(IntakeError::KeyReused(of));
-            }
-            Admission::Duplicate { of, .. } => (of, true),
-        };
-        let record = match wait {
-            Some(wait) => Box::pin(self.follow(id, progress, Instant::now() + wait)).await,
-            None => None,
-        };
-        Ok(Accepted { id, duplicate, record })
+        let arrived = stored.map_err(|_| unavailable(&"the database did not answer in time"))??;
+        let mut accepted = Vec::with_capacity(arrived.len());
+        for (Arrived { id, admission, progress, memory: _held_while_waiting }, reuse, wait) in
+            arrived
+        {
+            let (id, duplicate) = match admission {
+                Admission::Stored => (id, false),
+                Admission::Duplicate { of, same_body: false } if reuse == Reuse::Refused => {
+                    return Err(IntakeError::KeyReused(of));
+                }
+                Admission::Duplicate { of, .. } => (of, true),
+            };
+            let record = match wait {
+                Some(wait) => {
+                    Box::pin(self.follow(id, progress, Instant::now() + wait)).await.map(Box::new)
+                }
+                None => None,
+            };
+            accepted.push(Accepted { id, duplicate, record });
+        }
+        Ok(accepted)
     }
 }
 
@@ -98,13 +114,16 @@ async fn describe(
     let mut arrival =
         Arrival::new(context.message.clone(), route.joined_names.clone(), key.as_deref());
     let sender_id = match &route.dedupe {
-        Some(dedupe) => {
-            dedupe.key(context).await?.map(|id| SenderId { id, reuse: Reuse::Duplicate })
-        }
+        Some(dedupe) => dedupe.key(context).await?.map(|id| SenderId::new(&id)),
         None => sender_id,
     };
     let sender_id = sender_id.filter(|it| !it.id.is_empty());
-    sender_id.iter().for_each(|it| arrival.set_sender_id(&it.id));
+    if let Some(SenderId { id, scope, reuse }) = &sender_id {
+        arrival.set_sender_id(id, *scope);
+        if *reuse == Reuse::Refused {
+            arrival.hash_body();
+        }
+    }
     for destination in &route.channel.0.destinations {
         if let Some(order_by) = &destination.order_by
             && let Some(key) = order_by.key(context).await?

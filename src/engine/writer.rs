@@ -185,9 +185,12 @@ impl Writer {
 
 /// Halves a batch, later half first. One that cannot be halved holds the culprit, which is refused.
 fn split(mut batch: Batch, error: &DbError) -> Vec<Batch> {
-    let (arrivals, changes) = (batch.arrivals.len(), batch.changes.len());
-    if arrivals + changes > 1 {
-        let arrivals = batch.arrivals.split_off(if changes > 0 { 0 } else { arrivals / 2 });
+    let starts: Vec<_> =
+        (0..batch.arrivals.len()).filter(|at| !batch.arrivals[*at].joined).collect();
+    let changes = batch.changes.len();
+    if starts.len() + changes > 1 {
+        let arrivals =
+            batch.arrivals.split_off(if changes > 0 { 0 } else { starts[starts.len() / 2] });
         let changes =
             batch.changes.split_off(if arrivals.is_empty() { changes / 2 } else { changes });
         return vec![Batch { arrivals, changes, barriers: Vec::new() }, batch];

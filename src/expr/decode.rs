@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use async_trait::async_trait;
+
 use super::{
     Limits,
     heavy::Share,
@@ -12,7 +14,7 @@ use super::{
         write,
     },
 };
-use crate::channel::{Content, Format};
+use crate::channel::{Content, Context, Facts, Flow, Format, Process, StepError};
 
 /// Content up to this size is parsed on the thread that received it.
 pub const QUICK_BYTES: usize = 64 << 10;
@@ -42,6 +44,26 @@ pub async fn decode(content: &Content, limits: &Limits) -> Result<(), DecodeErro
     let (content, depth) = (content.clone(), limits.depth);
     let checked = THREADS.run(move || check(&content, depth)).await;
     checked.map_err(|it| DecodeError::Unavailable(it.to_string()))?.map_err(DecodeError::Invalid)
+}
+
+/// The first step of a channel whose source stores what it cannot read, since its sender would
+/// retry it forever or discard it.
+pub struct Decoder(pub Limits);
+
+#[async_trait]
+impl Process for Decoder {
+    async fn process(&self, cx: &mut Context) -> Result<Flow, StepError> {
+        // An edit stands in for the message that could not be taken out.
+        if let Some(why) = Facts::envelope_error_in(cx.message().metadata()).filter(|_| !cx.changed)
+        {
+            return Err(StepError::permanent(why));
+        }
+        match decode(cx.message().content(), &self.0).await {
+            Ok(()) => Ok(Flow::Keep),
+            Err(DecodeError::Invalid(why)) => Err(StepError::permanent(why)),
+            Err(DecodeError::Unavailable(why)) => Err(StepError::transient(why)),
+        }
+    }
 }
 
 /// For a text search: small content as compact JSON, if that spells its strings more plainly than its bytes do.

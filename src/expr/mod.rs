@@ -17,7 +17,7 @@ mod template;
 mod tests;
 mod value;
 
-pub use decode::{DecodeError, decode, unescaped};
+pub use decode::{DecodeError, Decoder, decode, unescaped};
 pub use diff::{Difference, diff};
 pub use expression::Expression;
 pub use meter::Limits;

@@ -10,6 +10,7 @@ use jaq_core::{
         lex::{Tok, Token},
     },
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -24,8 +25,9 @@ const MAX_SOURCE_BYTES: usize = 64 << 10;
 const COMPILER_STACK_BYTES: usize = 256 << 20;
 
 /// A compiled jq expression.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String", !try_from)]
 pub struct Program(Arc<Compiled>);
 
 struct Compiled {

@@ -1,5 +1,6 @@
 //! Text with `{{ jq }}` in it. Whoever uses one escapes its values for where they land.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Expression, Limits, Program};
@@ -13,8 +14,9 @@ pub enum Piece<'a> {
     Value(String),
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String", !try_from)]
 pub struct Template {
     /// The text before the first expression.
     head: String,

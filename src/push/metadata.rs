@@ -6,16 +6,21 @@ use hyper::{HeaderMap, http::request::Parts};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::{channel::Fields, setting::is_credential};
+use crate::{
+    channel::{Facts, Fields},
+    setting::is_credential,
+};
 
 #[derive(Serialize)]
 struct Metadata<'a> {
+    #[serde(flatten)]
+    facts: &'a Facts,
     headers: Headers<'a>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     query: IndexMap<String, String>,
 }
 
-struct Headers<'a>(&'a HeaderMap);
+struct Headers<'a>(&'a HeaderMap, &'a [String]);
 
 impl Serialize for Headers<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -26,7 +31,9 @@ impl Serialize for Headers<'_> {
             }
             other => other,
         };
-        let names = self.0.keys().filter(|name| !is_credential(name.as_str()));
+        let names = self.0.keys().filter(|name| {
+            !is_credential(name.as_str()) && !self.1.iter().any(|it| it == name.as_str())
+        });
         serializer.collect_map(names.map(|name| {
             let values = self.0.get_all(name).iter().map(|value| shown(value.as_bytes()));
             (name.as_str(), values.reduce(|all, next| Cow::from(format!("{all}, {next}"))))
@@ -40,9 +47,10 @@ pub fn query(request: &Parts) -> Vec<(String, String)> {
         .collect()
 }
 
-pub fn of(request: &Parts) -> Fields {
+pub fn of(request: &Parts, facts: &Facts, hidden: &[String]) -> Fields {
     let query =
         query(request).into_iter().filter(|(name, _)| !is_credential(name) && name != "wait");
-    let metadata = Metadata { headers: Headers(&request.headers), query: query.collect() };
+    let metadata =
+        Metadata { facts, headers: Headers(&request.headers, hidden), query: query.collect() };
     serde_json::to_string(&metadata).map(|json| Fields::from_json(&json)).unwrap_or_default()
 }

@@ -8,7 +8,7 @@ use crate::{
     channel::{Channel, Destination, Processor},
     config::{Address, Config, DATA_FOLDER, Served, Steps},
     engine::{Engine, Hosted, Settings},
-    push::HttpSource,
+    push::{HttpSource, senders},
     setting::Secrets,
     store::{Location, SqlStore},
 };
@@ -91,7 +91,10 @@ impl ServerBuilder {
         let listen = self.listen.clone().map(Address::try_from).transpose().map_err(setup)?;
         let location = self.location(&config).map_err(setup)?;
         for (channel, source) in self.channels {
-            source.check().map_err(|why| setup(format!("channel {:?}: {why}", channel.name())))?;
+            let source = senders::http::source(source);
+            let mut source =
+                source.map_err(|why| setup(format!("channel {:?}: {why}", channel.name())))?;
+            source.format = Some(channel.0.format);
             config.channels.push(Served {
                 hosted: Hosted {
                     channel,
@@ -105,9 +108,10 @@ impl ServerBuilder {
         let proposals = config.proposals(self.steps);
         let (mut inlets, mut hosted) = (HashMap::new(), Vec::new());
         for served in config.channels {
-            let (name, format) =
-                (served.hosted.channel.0.name.clone(), served.hosted.channel.0.format);
-            if inlets.insert(name.clone(), Inlet { source: served.source, format }).is_some() {
+            let name = served.hosted.channel.0.name.clone();
+            let inlet =
+                Inlet { channel: name.clone(), source: served.source, refusals: Arc::default() };
+            if inlets.insert(name.clone(), Arc::new(inlet)).is_some() {
                 return Err(setup(format!("two channels are named {name:?}")));
             }
             hosted.push(served.hosted);
@@ -139,7 +143,16 @@ impl ServerBuilder {
         };
         let engine = Engine::start(store, hosted, settings).await?;
         Ok(Server {
-            app: Arc::new(App { engine, inlets, limits, admin_token, read_token }),
+            tls: config.tls,
+            public_url: config.public_url,
+            app: Arc::new(App {
+                engine,
+                inlets: inlets.into(),
+                unproven: tokio::sync::Semaphore::new(limits.memory / 2).into(),
+                limits,
+                admin_token,
+                read_token,
+            }),
             listen: listen.unwrap_or(config.listen),
             admin_listen: config.admin_listen,
             data_folder: config.folder.join(DATA_FOLDER),

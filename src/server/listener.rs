@@ -14,9 +14,11 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{
-    net::{TcpListener, TcpSocket, TcpStream},
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpSocket},
     time::{sleep, timeout},
 };
+use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
@@ -53,6 +55,7 @@ pub async fn bind(Address(address): &Address) -> Result<(TcpListener, SocketAddr
 /// Returns once `stopping` is cancelled and the requests under way are answered.
 pub async fn serve(
     listener: TcpListener,
+    tls: Option<Arc<rustls::ServerConfig>>,
     router: Router,
     limits: Limits,
     stopping: CancellationToken,
@@ -64,13 +67,23 @@ pub async fn serve(
         match accepted {
             Ok((stream, _)) => {
                 if let Some(ticket) = connections.admit() {
-                    tasks.spawn(converse(
-                        stream,
-                        Arc::new(ticket),
-                        router.clone(),
-                        limits,
-                        stopping.child_token(),
-                    ));
+                    stream.set_nodelay(true).ok();
+                    let (ticket, router, stopping) =
+                        (Arc::new(ticket), router.clone(), stopping.child_token());
+                    match tls.clone() {
+                        None => tasks.spawn(converse(stream, ticket, router, limits, stopping)),
+                        Some(tls) => tasks.spawn(async move {
+                            let handshake =
+                                timeout(limits.read_timeout, TlsAcceptor::from(tls).accept(stream));
+                            tokio::select! {
+                                secured = handshake => if let Ok(Ok(stream)) = secured {
+                                    converse(stream, ticket, router, limits, stopping).await;
+                                },
+                                () = ticket.evicted() => {}
+                                () = stopping.cancelled() => {}
+                            }
+                        }),
+                    };
                 }
             }
             Err(error) => {
@@ -85,13 +98,12 @@ pub async fn serve(
 }
 
 async fn converse(
-    mut stream: TcpStream,
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
     ticket: Arc<Ticket>,
     router: Router,
     limits: Limits,
     stopping: CancellationToken,
 ) {
-    stream.set_nodelay(true).ok();
     let trusting = ticket.clone();
     let (router, on_authorized) =
         (TowerToHyperService::new(router), OnAuthorized(Arc::new(move || trusting.trust())));

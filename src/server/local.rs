@@ -14,9 +14,10 @@ const VARIABLE: &str = "CULVERT_ADMIN_TOKEN";
 
 pub const TOKEN_FILE: &str = "admin-token";
 pub const ADDRESS_FILE: &str = "address";
+pub const PUSH_ADDRESS_FILE: &str = "push-address";
 
-/// Only a convenience, so a folder that cannot be written is no error.
-pub fn publish_address(folder: &Path, mut address: std::net::SocketAddr) {
+/// How this machine reaches `address`.
+pub fn url(scheme: &str, mut address: std::net::SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
@@ -24,9 +25,15 @@ pub fn publish_address(folder: &Path, mut address: std::net::SocketAddr) {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    let file = open_private(&folder.join(ADDRESS_FILE));
-    file.and_then(|mut file| file.set_len(0).and_then(|()| writeln!(file, "http://{address}")))
-        .ok();
+    format!("{scheme}://{address}")
+}
+
+/// The admin URL and the one for pushes. Only a convenience, so a folder that cannot be written is no error.
+pub fn publish_addresses(folder: &Path, urls: [String; 2]) {
+    for (name, url) in [ADDRESS_FILE, PUSH_ADDRESS_FILE].into_iter().zip(urls) {
+        let file = open_private(&folder.join(name));
+        file.and_then(|mut file| file.set_len(0).and_then(|()| writeln!(file, "{url}"))).ok();
+    }
 }
 
 /// The token that was given, or else the one made at first start.

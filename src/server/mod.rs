@@ -15,6 +15,7 @@ pub use builder::ServerBuilder;
 use crate::{
     api::{self, App, Audience},
     config::{Address, ConfigError},
+    net::WebUrl,
     store::DbError,
 };
 
@@ -40,6 +41,8 @@ pub struct Server {
     app: Arc<App>,
     listen: Address,
     admin_listen: Option<Address>,
+    tls: Option<Arc<rustls::ServerConfig>>,
+    public_url: Option<WebUrl>,
     grace: Duration,
     data_folder: std::path::PathBuf,
 }
@@ -111,18 +114,34 @@ impl BoundServer {
     /// Serves until `stop` ends, then stops cleanly.
     pub async fn run_until(self, stop: impl Future<Output = ()>) {
         let Self {
-            server: Server { app, grace, data_folder, .. },
+            server: Server { app, grace, data_folder, tls, public_url, .. },
             listeners,
             address,
             admin_address,
         } = self;
         let (stopping, mut serving) = (CancellationToken::new(), tokio::task::JoinSet::new());
-        for (listener, audience) in listeners {
+        // An admin address that only this machine can reach stays plain, since no certificate names it.
+        let is_plain =
+            |audience| audience == Audience::Operators && admin_address.ip().is_loopback();
+        let mut urls = Vec::new();
+        for ((listener, audience), address) in listeners.into_iter().zip([address, admin_address]) {
+            let tls = tls.clone().filter(|_| !is_plain(audience));
+            urls.push((if tls.is_some() { "https" } else { "http" }, address));
             let router = api::router(app.clone(), audience).fallback(api::no_such_route);
-            serving.spawn(listener::serve(listener, router, app.limits, stopping.clone()));
+            serving.spawn(listener::serve(listener, tls, router, app.limits, stopping.clone()));
         }
-        local::publish_address(&data_folder, admin_address);
-        tracing::info!(url = %format_args!("http://{address}"), docs = %format_args!("http://{admin_address}/docs"), "listening");
+        if let Some(((scheme, _), (admin_scheme, _))) = urls.first().zip(urls.last()) {
+            let named =
+                public_url.filter(|_| *scheme == "https" && urls.len() == 1).map(|it| it.origin());
+            let local = |scheme, address| named.clone().unwrap_or(local::url(scheme, address));
+            local::publish_addresses(
+                &data_folder,
+                [local(admin_scheme, admin_address), local(scheme, address)],
+            );
+            let (url, docs) =
+                (format!("{scheme}://{address}"), format!("{admin_scheme}://{admin_address}/docs"));
+            tracing::info!(%url, %docs, "listening");
+        }
         stop.await;
         tracing::info!(?grace, "stopping");
         let deadline = Instant::now() + grace;

@@ -26,6 +26,7 @@ pub struct Arrival {
     pub route: Name,
     pub(super) key: Option<String>,
     pub(super) sender_id: Option<String>,
+    pub(super) sender_scope: i64,
     pub(super) body_hash: Option<i64>,
     pub(super) turns: Vec<Turn>,
 }
@@ -33,11 +34,23 @@ pub struct Arrival {
 impl Arrival {
     pub fn new(message: Message, route: Name, key: Option<&str>) -> Self {
         let key = key.map(indexable);
-        Self { message, route, key, sender_id: None, body_hash: None, turns: Vec::new() }
+        Self {
+            message,
+            route,
+            key,
+            sender_id: None,
+            sender_scope: 0,
+            body_hash: None,
+            turns: Vec::new(),
+        }
     }
 
-    pub fn set_sender_id(&mut self, id: &str) {
-        self.sender_id = Some(indexable(id));
+    pub fn set_sender_id(&mut self, id: &str, scope: i64) {
+        (self.sender_id, self.sender_scope) = (Some(indexable(id)), scope);
+    }
+
+    /// So that a duplicate can be told from another message under the same id.
+    pub fn hash_body(&mut self) {
         self.body_hash = Some(text::fingerprint(self.message.content.bytes()));
     }
 

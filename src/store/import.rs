@@ -49,13 +49,20 @@ async fn import(
         let mut arrival = arrival_of(&letter);
         // If this store got the same message from its sender, that copy keeps the sender's id.
         if let Some(sender_id) = &letter.sender_id {
-            arrival.set_sender_id(sender_id);
-            let taken = "SELECT 1 FROM culvert.messages WHERE sender_id = ? AND channel = ?";
+            arrival.set_sender_id(sender_id, letter.sender_scope);
+            arrival.hash_body();
+            let taken = "SELECT 1 FROM culvert.messages WHERE sender_id = ? AND channel = ? AND sender_scope = ?";
             let taken = !session
-                .fetch(sql!(taken, arrival.sender_id.as_deref(), &channel))
+                .fetch(sql!(taken, arrival.sender_id.as_deref(), &channel, letter.sender_scope))
                 .await?
                 .is_empty();
-            if taken || !sender_ids.insert((channel.clone(), arrival.sender_id.clone())) {
+            if taken
+                || !sender_ids.insert((
+                    channel.clone(),
+                    arrival.sender_id.clone(),
+                    letter.sender_scope,
+                ))
+            {
                 arrival.sender_id = None;
             }
         }

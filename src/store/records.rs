@@ -135,7 +135,8 @@ pub async fn load(
     let whole = detail == Detail::Whole;
     let body = if whole { "m.body" } else { "CAST(NULL AS BYTEA)" };
     let rest = format!(
-        "{body}, m.key, m.route, m.body IS NULL, m.sender_id FROM culvert.messages m WHERE id IN ?"
+        "{body}, m.key, m.route, m.body IS NULL, m.sender_id, m.sender_scope \
+         FROM culvert.messages m WHERE id IN ?"
     );
     let mut records = BTreeMap::new();
     for row in session.fetch(sql!(SELECT_MESSAGE).then(sql!(rest, ids))).await? {
@@ -144,6 +145,7 @@ pub async fn load(
         record.route = row.text(9)?.split_whitespace().map(Name::from).collect();
         record.body_discarded = row.get(10)?;
         record.sender_id = row.get(11)?;
+        record.sender_scope = row.get::<Option<i64>>(12)?.unwrap_or_default();
         records.insert(record.id(), record);
     }
     let histories = History::load(session, ids).await?;

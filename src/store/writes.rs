@@ -61,6 +61,7 @@ impl<'a> Writes<'a> {
                 ("ordered", Bool),
                 ("key", Text),
                 ("sender_id", Text),
+                ("sender_scope", Int),
                 ("body_hash", Int),
                 ("metadata", LongText),
                 ("format", Text),
@@ -108,6 +109,7 @@ impl<'a> Writes<'a> {
             (!arrival.turns.is_empty()).into(),
             arrival.key.as_deref().into(),
             arrival.sender_id.as_deref().into(),
+            arrival.sender_id.as_ref().map(|_| arrival.sender_scope).into(),
             arrival.body_hash.into(),
             message.metadata.as_json().into(),
         ];

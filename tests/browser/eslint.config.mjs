@@ -3,6 +3,6 @@ import globals from "globals";
 
 export default [
   js.configs.recommended,
-  { files: ["tests/browser/*"], languageOptions: { globals: globals.node } },
+  { files: ["tests/browser/*", "tests/sdk/*"], languageOptions: { globals: globals.node } },
   { files: ["src/console/*"], languageOptions: { globals: globals.browser } },
 ];

@@ -1,4 +1,4 @@
-//! TLS to destinations and to Postgres.
+//! TLS from senders, to destinations and to Postgres.
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use tokio_rustls::{TlsAcceptor, rustls};
@@ -67,4 +67,38 @@ async fn postgres_over_tls_is_verified() {
     std::fs::write(site.path("ca.pem"), certificates.authority).unwrap();
     site.database += "&sslrootcert=ca.pem";
     assert_eq!(site.start().await.push_and_wait("{}").await.expect(200)["status"], "delivered");
+}
+
+#[tokio::test]
+async fn the_server_terminates_tls() {
+    let (certificates, sink) = (Certificates::new(), Sink::answering(200).await);
+    let config = format!("tls: {{ certificate: us.pem, key: us.key }}\n{}", one(&sink, ""));
+    let site = Site::new(Store::Sqlite, &config);
+    assert!(Culvert::start(site.command()).await.err().unwrap().contains("cannot read ./us.pem"));
+    std::fs::write(site.path("ca.pem"), certificates.authority).unwrap();
+    std::fs::write(site.path("us.pem"), certificates.certificate.pem()).unwrap();
+    std::fs::write(site.path("us.key"), certificates.key.serialize_pem()).unwrap();
+    let server = site.start().await;
+    assert!(
+        Client::new(&server.url.replace("https", "http"))
+            .try_send("GET", "/healthz", &[], "")
+            .await
+            .is_none()
+    );
+    let mut curl = tokio::process::Command::new("curl");
+    curl.args([
+        "-sf",
+        "--noproxy",
+        "*",
+        "--cacert",
+        "ca.pem",
+        "-d",
+        "{}",
+        &format!("{}/push/orders", server.url),
+    ]);
+    assert!(curl.current_dir(&site.folder).output().await.unwrap().status.success());
+    sink.wait_for(1).await;
+    let status =
+        site.command().arg("status").env("SSL_CERT_FILE", "ca.pem").output().await.unwrap();
+    assert!(status.status.success(), "{status:?}");
 }

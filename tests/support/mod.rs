@@ -6,6 +6,7 @@ mod cable;
 mod client;
 mod postgres;
 mod process;
+mod signing;
 mod sink;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ pub use postgres::{Postgres, free_port, unprivileged};
 pub use process::{ADMIN_TOKEN, Culvert, Site, Store};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
+pub use signing::*;
 pub use sink::{Answer, Received, Sink};
 
 /// Only ever reached by a test that is failing.
@@ -54,6 +56,25 @@ macro_rules! on_both_stores {
     };
 }
 pub(crate) use on_both_stores;
+
+/// A program of `tests/sdk`, such as `node` or `.venv/bin/python`, with none of the caller's settings.
+pub fn sdk_command(program: &str) -> tokio::process::Command {
+    let folder = std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sdk"));
+    let program = if program.contains('/') { folder.join(program) } else { program.into() };
+    let mut command = tokio::process::Command::new(program);
+    command
+        .current_dir(folder)
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .kill_on_drop(true);
+    command
+}
+
+/// A config whose channel `orders` has this source, and sends to `sink`.
+pub fn fed_by(source: &str, sink: &Sink) -> String {
+    let open = channel(&format!("destinations: {{ out: {{ http: {{ url: '{}' }} }} }}", sink.url));
+    open.replace("http: { public: true }", source)
+}
 
 /// A config with one open channel, `orders`. `settings` is YAML for that channel, not indented.
 pub fn channel(settings: &str) -> String {

@@ -1,10 +1,10 @@
 //! `http`: sends each message as the body of a request.
 
-mod client;
+mod auth;
 mod reply;
 mod target;
 
-use std::time::Duration;
+use std::{collections::HashMap, path::Path, time::Duration};
 
 use async_trait::async_trait;
 use http_body_util::Full;
@@ -13,31 +13,57 @@ use hyper::{
     header::{self, HeaderName, HeaderValue},
 };
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::Instant;
 
 use crate::{
     channel::{Context, Deliver, Mask, PLACEHOLDER, Preview, Receipt, StepError, text},
     expr::Limits,
-    setting::is_credential,
+    net::{Client, tls::ClientSettings},
+    setting::{self, Secrets, is_credential},
+    signature::{Keys, Scheme},
 };
+use auth::Auth;
 use reply::Judge;
-use target::{Header, Name, Url};
+use target::{Header, Url};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const SHORTEST_SECRET: usize = 6;
-const USER_AGENT: HeaderValue =
-    HeaderValue::from_static(concat!("culvert/", env!("CARGO_PKG_VERSION")));
+/// They describe the request that came in, and not the one that goes out.
+const NOT_FORWARDED: [&str; 9] = [
+    "connection",
+    "content-encoding",
+    "expect",
+    "host",
+    "idempotency-key",
+    "keep-alive",
+    "te",
+    "trailer",
+    "upgrade",
+];
 
-#[derive(Debug, Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "HttpDestination")]
 pub struct Settings {
     url: Url,
     #[serde(default)]
     method: Verb,
     #[serde(default)]
-    headers: IndexMap<Name, Header>,
+    #[schemars(with = "IndexMap<String, String>")]
+    headers: IndexMap<setting::Header, Header>,
+    /// The sender's headers to pass on.
+    #[serde(default)]
+    #[schemars(with = "setting::Texts")]
+    forward_headers: Vec<setting::Header>,
+    auth: Option<auth::Settings>,
+    /// Signs each request as Standard Webhooks does. One, or a list while you rotate.
+    signing_secret: Option<Secrets>,
+    #[serde(default)]
+    tls: ClientSettings,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 enum Verb {
     #[default]
@@ -55,27 +81,54 @@ pub struct Surroundings<'a> {
     pub retry_on: Option<Vec<u16>>,
     /// Values that must not be stored, should a receiver echo them.
     pub secrets: &'a [String],
+    pub folder: &'a Path,
 }
 
 pub struct Http {
-    client: client::Client,
+    client: Client,
     method: Method,
     url: Url,
     headers: Vec<(HeaderName, Header)>,
+    forwarded: Vec<HeaderName>,
+    auth: Option<Auth>,
+    signing: Option<(Scheme, Keys)>,
     judge: Judge,
     secrets: Mask,
 }
 
 impl Http {
     pub fn new(settings: Settings, around: Surroundings) -> Result<Self, String> {
-        let Settings { url, method, headers } = settings;
+        let Settings { url, method, headers, forward_headers, auth, signing_secret, tls } =
+            settings;
+        let (tls, forwarded) =
+            (tls.within(around.folder), Vec::from_iter(forward_headers.into_iter().map(|it| it.0)));
+        let kept_back = |name: &&HeaderName| {
+            is_credential(name.as_str()) || NOT_FORWARDED.contains(&name.as_str())
+        };
+        if let Some(name) = forwarded.iter().find(kept_back) {
+            return Err(format!(
+                "{name} cannot be forwarded: it is a credential, or belongs to one request"
+            ));
+        }
+        if auth.is_some() && headers.contains_key(&setting::Header(header::AUTHORIZATION)) {
+            return Err("give either `auth` or an Authorization header".into());
+        }
         let mut secrets = around.secrets.to_vec();
         secrets.extend(url.secrets());
-        secrets.extend(headers.iter().flat_map(|(name, value)| value.secrets(name)));
+        secrets.extend(headers.iter().flat_map(|(name, value)| value.secrets(&name.0)));
+        secrets.extend(signing_secret.iter().flat_map(Secrets::iter).map(str::to_owned));
+        let auth = auth.map(|it| Auth::new(it, &tls, around.timeout, &mut secrets)).transpose()?;
         let headers =
             headers.into_iter().map(|(name, value)| (name.0, value.with_limits(around.limits)));
         Ok(Self {
-            client: client::Client::new(url.origin.clone(), around.timeout)?,
+            client: Client::new(url.origin.clone(), around.timeout, &tls)?,
+            forwarded,
+            auth,
+            signing: signing_secret
+                .as_ref()
+                .map(Keys::standard)
+                .transpose()?
+                .map(|keys| (Scheme::standard(), keys)),
             method: match method {
                 Verb::Post => Method::POST,
                 Verb::Put => Method::PUT,
@@ -99,32 +152,73 @@ impl Http {
         headers.insert(header::HOST, self.url.host.clone());
         headers.insert(header::CONTENT_TYPE, target::header_value(content.content_type())?);
         headers.insert(IDEMPOTENCY_KEY, target::header_value(&cx.idempotency_key())?);
-        headers.insert(header::USER_AGENT, USER_AGENT);
+        headers.insert(header::USER_AGENT, Client::USER_AGENT);
+        if !self.forwarded.is_empty() {
+            let received: HashMap<String, String> =
+                cx.metadata("headers").ok().flatten().unwrap_or_default();
+            for name in &self.forwarded {
+                let value =
+                    received.get(name.as_str()).and_then(|it| target::header_value(it).ok());
+                headers.extend(value.map(|value| (name.clone(), value)));
+            }
+        }
         for (name, value) in &self.headers {
             headers
                 .insert(name, value.render(cx).await.map_err(|error| error.about(name.as_str()))?);
         }
+        if let Some((scheme, keys)) = &self.signing {
+            scheme.sign(keys, [&cx.idempotency_key(), ""], content.bytes(), headers);
+        }
         Ok(request)
     }
 
-    async fn exchange(&self, cx: &Context) -> Result<Receipt, StepError> {
-        let started = tokio::time::Instant::now();
-        let request = self.request(cx).await?;
+    async fn authorized(
+        &self,
+        cx: &Context,
+        auth: &Auth,
+        started: Instant,
+    ) -> Result<Receipt, StepError> {
+        let credentials = auth.header().await?;
+        match self.exchange(cx, Some(&credentials), started).await {
+            // A token may be revoked before its time.
+            Err(error)
+                if error.0.receipt.http_status == Some(401) && auth.replace(&credentials).await =>
+            {
+                self.exchange(cx, Some(&auth.header().await?), started).await
+            }
+            result => result,
+        }
+    }
+
+    async fn exchange(
+        &self,
+        cx: &Context,
+        credentials: Option<&HeaderValue>,
+        started: Instant,
+    ) -> Result<Receipt, StepError> {
+        let mut request = self.request(cx).await?;
+        request.headers_mut().extend(credentials.map(|it| (header::AUTHORIZATION, it.clone())));
         let mut connection = self.client.connection().await?;
         cx.check_lease()?;
-        let (head, body) = connection.send(request).await?.into_parts();
+        let (head, body) = self.client.send(&mut connection, request).await?.into_parts();
         let (answer, complete) = connection.drive(self.judge.read(body, started)).await;
         if complete {
             self.client.keep(connection);
         }
-        self.judge.decide(&head, answer, &self.secrets.and(&cx.hidden))
+        let token = credentials.and_then(|it| it.to_str().ok()?.split(' ').next_back());
+        let mask = || self.secrets.and(&cx.hidden).and(&Mask::new(token, SHORTEST_SECRET));
+        self.judge.decide(&head, answer, mask)
     }
 }
 
 #[async_trait]
 impl Deliver for Http {
     async fn deliver(&self, cx: &Context) -> Result<Receipt, StepError> {
-        let mut error = match self.exchange(cx).await {
+        let result = match &self.auth {
+            None => self.exchange(cx, None, Instant::now()).await,
+            Some(auth) => Box::pin(self.authorized(cx, auth, Instant::now())).await,
+        };
+        let mut error = match result {
             Ok(receipt) => return Ok(receipt),
             Err(error) => error,
         };
@@ -136,7 +230,12 @@ impl Deliver for Http {
     }
 
     async fn preview(&self, cx: &Context) -> Result<Preview, StepError> {
-        let (request, mask) = (self.request(cx).await?, self.secrets.and(&cx.hidden));
+        let (mut request, mask) = (self.request(cx).await?, self.secrets.and(&cx.hidden));
+        let credentials = self
+            .auth
+            .as_ref()
+            .map(|_| (header::AUTHORIZATION, HeaderValue::from_static(PLACEHOLDER)));
+        request.headers_mut().extend(credentials);
         let origin = &self.url.origin;
         let host = origin.authority().map(|it| it.as_str()).unwrap_or_default();
         let url = format!("{}://{host}{}", origin.scheme_str().unwrap_or_default(), request.uri());

@@ -38,7 +38,12 @@ impl Judge {
         (bytes, body.is_end_stream())
     }
 
-    pub fn decide(&self, head: &Parts, bytes: Vec<u8>, mask: &Mask) -> Result<Receipt, StepError> {
+    pub fn decide(
+        &self,
+        head: &Parts,
+        bytes: Vec<u8>,
+        mask: impl FnOnce() -> Mask,
+    ) -> Result<Receipt, StepError> {
         let status = head.status.as_u16();
         if head.status.is_success() {
             return Ok(Receipt::http(status, ""));
@@ -46,7 +51,7 @@ impl Judge {
         let content_type =
             head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         // Masked before it is cut, which could leave the start of a secret.
-        let answer = mask.apply(&Content::new(Format::Text, bytes, content_type).lossy_text());
+        let answer = mask().apply(&Content::new(Format::Text, bytes, content_type).lossy_text());
         let words: Vec<_> = answer.split_whitespace().take(QUOTED_BYTES).collect();
         let message = match text::excerpt(&words.join(" "), QUOTED_BYTES) {
             _ if head.status.is_redirection() => {

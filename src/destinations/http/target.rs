@@ -7,11 +7,13 @@ use hyper::{
 use percent_encoding::{
     AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
     channel::{Context, StepError},
     expr::{Limits, Piece, Template},
+    net::WebUrl,
     setting::is_credential,
 };
 
@@ -20,8 +22,9 @@ const IN_VALUES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(
 const IN_LITERALS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 const MAX_HEADER_BYTES: usize = 16 << 10;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Template")]
+#[schemars(inline, with = "String", !try_from)]
 pub struct Url {
     pub origin: Uri,
     pub host: HeaderValue,
@@ -39,25 +42,11 @@ impl TryFrom<Template> for Url {
             return Err("an expression may stand only in the path or query, after the host".into());
         }
         let example = utf8_percent_encode(template.example("x").trim(), IN_LITERALS).to_string();
-        let uri: Uri = example.parse().map_err(|error| format!("the URL is not valid: {error}"))?;
-        let authority = uri.authority().filter(|it| !it.host().is_empty());
-        let Some(authority) =
-            authority.filter(|_| matches!(uri.scheme_str(), Some("http" | "https")))
-        else {
-            return Err(START.into());
-        };
-        if authority.as_str().contains('@') {
-            return Err(
-                "the URL cannot hold a user or password; send an Authorization header".into()
-            );
-        }
-        if authority.as_str() != authority.host() && authority.port_u16().is_none() {
-            return Err("the URL's port is not a number up to 65535".into());
-        }
-        let host = header_value(authority.as_str()).map_err(|error| error.to_string())?;
+        let url = WebUrl::try_from(example)?;
+        let host = header_value(url.host()).map_err(|error| error.to_string())?;
         Ok(Self {
-            constant: template.constant().map(|_| path_and_query(&uri)),
-            origin: uri,
+            constant: template.constant().map(|_| path_and_query(&url.0)),
+            origin: url.0,
             host,
             template,
         })
@@ -115,32 +104,13 @@ impl Url {
     }
 }
 
-/// The part that stands in the request line.
 fn path_and_query(uri: &Uri) -> Uri {
-    let query = uri.query().map(|query| format!("?{query}"));
-    format!("{}{}", uri.path(), query.unwrap_or_default()).parse().unwrap_or_default()
+    WebUrl(uri.clone()).target().parse().unwrap_or_default()
 }
 
-#[derive(Debug, PartialEq, Eq, Hash, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Name(pub HeaderName);
-
-impl TryFrom<String> for Name {
-    type Error = String;
-
-    fn try_from(name: String) -> Result<Self, String> {
-        match name.parse::<HeaderName>() {
-            Ok(name) if matches!(name.as_str(), "content-length" | "transfer-encoding") => {
-                Err(format!("{name} is set from the body"))
-            }
-            Ok(name) => Ok(Self(name)),
-            Err(_) => Err(format!("{name:?} is not a valid header name")),
-        }
-    }
-}
-
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Template")]
+#[schemars(inline, with = "String", !try_from)]
 pub struct Header {
     template: Template,
     constant: Option<HeaderValue>,
@@ -160,8 +130,8 @@ impl Header {
         Self { template: self.template.with_limits(limits), ..self }
     }
 
-    pub fn secrets(&self, name: &Name) -> Option<String> {
-        let value = self.template.constant().filter(|_| is_credential(name.0.as_str()))?;
+    pub fn secrets(&self, name: &HeaderName) -> Option<String> {
+        let value = self.template.constant().filter(|_| is_credential(name.as_str()))?;
         value.split_whitespace().last().map(str::to_owned)
     }
 

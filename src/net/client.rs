@@ -1,4 +1,4 @@
-//! Connections to one destination, over TLS where its URL asks for it.
+//! Connections to one origin, over TLS where its URL asks for it.
 //!
 //! A send drives its own connection, with no task in between. That saves two wake-ups a request,
 //! and means that nothing is written after the send has been given up.
@@ -15,20 +15,13 @@ use hyper::{
     Request, Response, Uri,
     body::Incoming,
     client::conn::http1::{self, SendRequest},
+    header::HeaderValue,
 };
-use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
-use hyper_util::{client::legacy::connect::HttpConnector, rt::TokioIo};
 use parking_lot::Mutex;
-use tokio::{
-    net::TcpStream,
-    time::{Instant, sleep, timeout},
-};
-use tower::Service;
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::{
-    channel::{StepError, text},
-    tls,
-};
+use super::{Connector, connect::Stream, tls::ClientSettings};
+use crate::channel::{StepError, text};
 
 /// Shorter than common servers' keep-alive, so that a request seldom meets a closing connection,
 /// which would leave its outcome unknown.
@@ -36,8 +29,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_BUFFER_BYTES: usize = 128 << 10;
 
 pub struct Client {
-    origin: Uri,
-    connector: HttpsConnector<HttpConnector>,
+    connector: Connector,
     connect_timeout: Duration,
     idle: Arc<Idle>,
 }
@@ -48,16 +40,18 @@ type Idle = Mutex<Option<Vec<(Instant, Box<Connection>)>>>;
 pub struct Connection {
     sender: SendRequest<Full<Bytes>>,
     /// `None` once it has closed.
-    driver: Option<http1::Connection<MaybeHttpsStream<TokioIo<TcpStream>>, Full<Bytes>>>,
+    driver: Option<http1::Connection<Stream, Full<Bytes>>>,
 }
 
 impl Client {
-    pub fn new(origin: Uri, timeout: Duration) -> Result<Self, String> {
+    pub const USER_AGENT: HeaderValue =
+        HeaderValue::from_static(concat!("culvert/", env!("CARGO_PKG_VERSION")));
+
+    pub fn new(origin: Uri, timeout: Duration, tls: &ClientSettings) -> Result<Self, String> {
         // Before the deadline of the whole exchange, so that it is known that nothing was sent.
         let connect_timeout = timeout.mul_f64(0.8);
         Ok(Self {
-            connector: tls::connector(&origin, connect_timeout)?,
-            origin,
+            connector: Connector::new(origin, connect_timeout, tls)?,
             connect_timeout,
             idle: Arc::default(),
         })
@@ -83,10 +77,24 @@ impl Client {
     }
 
     async fn connect(&self) -> Result<Box<Connection>, tower::BoxError> {
-        let stream = self.connector.clone().call(self.origin.clone()).await?;
+        let stream = self.connector.connect().await?;
         let (sender, driver) =
             http1::Builder::new().max_buf_size(MAX_BUFFER_BYTES).handshake(stream).await?;
         Ok(Box::new(Connection { sender, driver: Some(driver) }))
+    }
+
+    pub async fn send(
+        &self,
+        connection: &mut Connection,
+        mut request: Request<Full<Bytes>>,
+    ) -> Result<Response<Incoming>, StepError> {
+        self.connector.address(&mut request);
+        let answer = connection.sender.try_send_request(request);
+        connection.drive(answer).await.map_err(|mut failure| {
+            let unsent = failure.take_message().is_some();
+            let why = format!("no answer: {}", text::with_sources(&failure.into_error()));
+            if unsent { StepError::transient(why) } else { StepError::unknown(why) }
+        })
     }
 
     pub fn keep(&self, connection: Box<Connection>) {
@@ -116,18 +124,6 @@ impl Connection {
         let Some(driver) = &mut self.driver else { return false };
         poll_immediate(tokio::task::coop::unconstrained(driver)).await.is_none()
             && self.sender.is_ready()
-    }
-
-    pub async fn send(
-        &mut self,
-        request: Request<Full<Bytes>>,
-    ) -> Result<Response<Incoming>, StepError> {
-        let answer = self.sender.try_send_request(request);
-        self.drive(answer).await.map_err(|mut failure| {
-            let unsent = failure.take_message().is_some();
-            let why = format!("no answer: {}", text::with_sources(&failure.into_error()));
-            if unsent { StepError::transient(why) } else { StepError::unknown(why) }
-        })
     }
 
     /// Moves bytes until `work`, which waits for them, is done.
