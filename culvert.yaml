@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=culvert.schema.json
 # An example that needs nothing else running. docs/configuration.md lists every setting.
 channels:
   orders:

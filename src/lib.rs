@@ -30,16 +30,21 @@
 //! |---|---|
 //! | `sql` | `SqlStore`: dead letters in SQLite or Postgres |
 //! | `server` (default) | `Server`: the same channels behind a durable journal, with retries and a REST API |
+//! | `ironmq`, `nats`, `rabbitmq`, `redis`, `sqs` (default) | That broker as a [`Queue`], for a [`QueueHost`] or the server |
 
 // The smaller builds leave out the callers of some shared internals; the full build checks for dead code.
-#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(all(feature = "server", feature = "redis")), allow(dead_code, unused_imports))]
 
 mod channel;
+mod pull;
+mod queues;
 #[cfg(feature = "sql")]
 mod store;
 
 #[cfg(feature = "server")]
 mod api;
+#[cfg(feature = "server")]
+mod call;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod cli;
@@ -51,7 +56,7 @@ mod destinations;
 mod engine;
 #[cfg(feature = "server")]
 mod expr;
-#[cfg(feature = "server")]
+#[cfg(feature = "net")]
 mod net;
 #[cfg(feature = "server")]
 mod processors;
@@ -59,14 +64,18 @@ mod processors;
 mod push;
 #[cfg(feature = "server")]
 mod server;
-#[cfg(feature = "server")]
+#[cfg(feature = "net")]
 mod setting;
 #[cfg(feature = "server")]
 mod signature;
 
-/// For implementing [`Process`], [`Deliver`] and [`DeadLetterStore`].
+/// For implementing [`Process`], [`Deliver`], [`DeadLetterStore`], [`Handler`] and [`Queue`].
 pub use async_trait::async_trait;
 pub use channel::*;
+#[cfg(feature = "net")]
+pub use net::tls::Tls;
+pub use pull::*;
+pub use queues::*;
 #[cfg(feature = "sql")]
 pub use store::{DbError, SqlStore};
 #[cfg(feature = "server")]

@@ -183,3 +183,76 @@ fn names_are_checked_and_futures_can_be_spawned() {
         channel.replay(channel.execute(&1).await.unwrap_err().into_message()).await
     });
 }
+
+#[derive(Clone, serde::Deserialize)]
+struct Order {
+    id: u64,
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_goes_to_every_handler_of_its_type_until_all_succeed() {
+    let (orders, notes, calls) =
+        (MemoryQueue::new(), MemoryQueue::new(), Arc::new(Mutex::new(Vec::new())));
+    let [first, second, third] = [(); 3].map(|()| calls.clone());
+    let host = QueueHost::new()
+        .consumer(Consumer::<Order>::new(orders.clone()))
+        .consumer(Consumer::<String>::new(notes.clone()).with_format(Format::Text))
+        .handle(async move |order: Order| Ok(first.lock().unwrap().push(format!("a{}", order.id))))
+        .handle(async move |order: Order| {
+            second.lock().unwrap().push(format!("b{}", order.id));
+            let is_first = second.lock().unwrap().len() == 2;
+            assert!(!is_first, "a panic is a failure too");
+            Ok(())
+        })
+        .handle(async move |note: String| Ok(third.lock().unwrap().push(note)))
+        .start()
+        .unwrap();
+    for (queue, body) in [(&orders, r#"{"id":1}"#), (&notes, "note")] {
+        queue.push(QueueMessage::new(body)).await.unwrap();
+        queue.drained().await;
+    }
+    host.stop(Duration::from_secs(1)).await;
+    assert_eq!(*calls.lock().unwrap(), ["a1", "b1", "a1", "b1", "note"]);
+    assert!(QueueHost::new().consumer(Consumer::<Order>::new(orders)).start().is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_channels_stored_letter_counts_as_handled() {
+    let (queue, store, healthy, sick) =
+        (MemoryQueue::new(), MemoryStore::new(), Recorder::default(), Recorder::default());
+    *sick.error.lock().unwrap() = Some(StepError::transient("down"));
+    let channel =
+        Channel::builder("orders").destination(healthy.named("a")).destination(sick.named("b"));
+    let channel = channel.dead_letters(store.clone()).build().unwrap();
+    let _host = QueueHost::new()
+        .consumer(Consumer::<Order>::new(queue.clone()))
+        .handler::<Order>(channel)
+        .start()
+        .unwrap();
+    queue.push(QueueMessage::new(r#"{"id":1,"more":true}"#)).await.unwrap();
+    queue.drained().await;
+    assert_eq!(*healthy.got.lock().unwrap(), [json!({"id": 1, "more": true})]);
+    assert!(store.retrieve("orders").await.unwrap().is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_is_handled_in_order_through_a_failure() {
+    let (queue, calls) = (MemoryQueue::new(), Arc::new(Mutex::new(Vec::new())));
+    for id in 0..4 {
+        let mut message = QueueMessage::json(&json!({"id": id})).unwrap();
+        message.group = Some("g".into());
+        queue.push(message).await.unwrap();
+    }
+    let seen = calls.clone();
+    let handler = async move |order: Order| {
+        seen.lock().unwrap().push(order.id);
+        if *seen.lock().unwrap() == [0, 1] { Err(StepError::transient("once")) } else { Ok(()) }
+    };
+    let _host = QueueHost::new()
+        .consumer(Consumer::<Order>::new(queue.clone()))
+        .handle(handler)
+        .start()
+        .unwrap();
+    queue.drained().await;
+    assert_eq!(*calls.lock().unwrap(), [0, 1, 1, 2, 3]);
+}

@@ -2,7 +2,6 @@
 
 use axum::{Json, extract::State};
 use indexmap::IndexMap;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -14,6 +13,7 @@ use super::{
 use crate::{
     channel::time,
     engine::{ChannelState, EngineError, LaneState},
+    pull::Outage,
     push::Tally,
 };
 
@@ -34,6 +34,7 @@ struct Channels {
 struct Channel {
     name: String,
     paused: bool,
+    source: Option<Source>,
     /// Their names, in order. Null for a channel that is no longer in this node's config.
     processors: Option<Vec<String>>,
     counts: Counts,
@@ -81,10 +82,12 @@ struct Destination {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Outage {
-    #[schema(value_type = String, format = DateTime)]
-    since: Timestamp,
-    error: String,
+struct Source {
+    /// As the config names it.
+    kind: String,
+    /// While the answering node cannot reach the queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outage: Option<Outage>,
 }
 
 impl Channel {
@@ -111,6 +114,10 @@ impl Channel {
         Self {
             name: name.to_string(),
             paused: own.paused,
+            source: app.sources.read().get(&name).map(|(kind, health)| Source {
+                kind: kind.clone(),
+                outage: health.as_ref().and_then(|it| it.lock().clone()),
+            }),
             refusals: app.inlet(&name).map(|it| it.refusals.tallies()).unwrap_or_default(),
             processors: channel
                 .map(|it| it.0.processors.iter().map(|step| step.name().to_owned()).collect()),

@@ -9,11 +9,14 @@ mod dead_letters;
 mod extract;
 mod filter;
 mod health;
+mod inject;
 mod jobs;
 mod messages;
+mod metrics;
 mod problem;
 mod push;
 mod push_reply;
+mod reload;
 mod replay;
 mod transfer;
 mod view;
@@ -40,13 +43,17 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use utoipa_swagger_ui::SwaggerUi;
 
 pub use push::Inlet;
+pub use reload::{Reload, Reloaded};
 
-use crate::{channel::Name, config::Limits, engine::Engine, setting::Secrets};
+use crate::{channel::Name, config::Limits, engine::Engine, pull::Health, setting::Secrets};
 use problem::Problem;
 
 pub struct App {
     pub engine: Arc<Engine>,
     pub inlets: RwLock<HashMap<Name, Arc<Inlet>>>,
+    /// Each source's kind, and for a queue whether it can be reached.
+    pub sources: RwLock<HashMap<Name, (String, Option<Health>)>>,
+    pub reload: Arc<dyn Reload>,
     /// Bytes that bodies may hold until their signatures are checked.
     pub unproven: Arc<Semaphore>,
     pub limits: Limits,
@@ -55,7 +62,7 @@ pub struct App {
 }
 
 impl App {
-    fn inlet(&self, channel: &str) -> Option<Arc<Inlet>> {
+    pub fn inlet(&self, channel: &str) -> Option<Arc<Inlet>> {
         self.inlets.read().get(channel).cloned()
     }
 }
@@ -96,6 +103,7 @@ pub enum Audience {
         (name = "messages", description = "What became of a message"),
         (name = "channels", description = "Counts, pause and resume"),
         (name = "jobs", description = "Bulk replays"),
+        (name = "server", description = "Reload and metrics"),
         (name = "health", description = "For load balancers and orchestrators"),
     ),
 )]
@@ -114,7 +122,10 @@ fn operator_routes() -> Routes {
         causes::routes(),
         messages::routes(),
         channels::routes(),
+        inject::routes(),
         jobs::routes(),
+        reload::routes(),
+        metrics::routes(),
     ];
     all.into_iter().fold(Routes::new(), Routes::merge)
 }

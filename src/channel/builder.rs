@@ -11,10 +11,16 @@ use super::{
 
 const MAX_NAME_BYTES: usize = 100;
 
-/// A channel that cannot work as described.
+/// A channel, queue or host that cannot work as described.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct BuildError(String);
+
+impl From<String> for BuildError {
+    fn from(why: String) -> Self {
+        Self(why)
+    }
+}
 
 /// Made by [`Channel::builder`]. Processors run in the order they are added.
 #[must_use]

@@ -15,6 +15,7 @@ const JSON: &str = "application/json";
 
 /// How a channel reads the bytes of its messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Format {
     /// One JSON value.

@@ -5,8 +5,8 @@ use std::{fmt, sync::Arc, time::Duration};
 use async_trait::async_trait;
 
 use super::{
-    Attempt, Context, DeliveryStatus, Failure, FailureKind, Name, Processor, RetryPolicy, Stage,
-    StepError,
+    Attempt, Content, Context, DeliveryStatus, Failure, FailureKind, Name, Processor, RetryPolicy,
+    Stage, StepError,
     delivery::{Retries, Work},
     error::{Class, contain},
     pipeline::Extract,
@@ -24,7 +24,7 @@ pub struct Receipt {
     pub(crate) headers_digest: Option<u16>,
 }
 
-/// What a destination would send besides the content, for a rehearsal. It must hold no secret.
+/// What a destination would send, for a rehearsal. It must hold no secret.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Preview {
@@ -34,6 +34,8 @@ pub struct Preview {
     pub url: Option<String>,
     /// Names and values.
     pub headers: Vec<(String, String)>,
+    /// What it would send, if that is not the message's content.
+    pub content: Option<Content>,
     pub(crate) headers_digest: Option<u16>,
 }
 
@@ -47,6 +49,7 @@ impl Receipt {
 
 /// What follows a send that may or may not have taken effect, such as one that timed out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum InDoubt {
     /// Send again, under the same idempotency key.

@@ -60,6 +60,18 @@ impl StepError {
         Self::new(Class::Unknown, message)
     }
 
+    /// A failing HTTP status, which is retried if it usually passes.
+    pub(crate) fn of_status(status: u16, said: &str) -> Self {
+        let message = format!("HTTP {status}: {said}");
+        let class = if Self::is_passing(status) { Class::Transient } else { Class::Rejected };
+        Self::new(class, message.trim_end_matches([' ', ':']))
+            .with_receipt(Receipt::http(status, said))
+    }
+
+    pub(crate) fn is_passing(status: u16) -> bool {
+        matches!(status, 408 | 425 | 429 | 500..)
+    }
+
     /// Asks not to be tried again sooner than `delay`.
     pub fn retry_after(mut self, delay: Duration) -> Self {
         self.0.retry_after = Some(delay);

@@ -34,8 +34,15 @@ impl Fields {
         let value = serde_json::value::to_raw_value(&value).map_err(StepError::permanent)?;
         let mut entries = self.entries()?;
         entries.insert(name.to_owned(), &value);
-        let json = serde_json::to_string(&entries).map_err(StepError::permanent)?;
-        self.0 = Some(json.into());
+        self.0 = Some(serde_json::to_string(&entries)?.into());
+        Ok(())
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) -> Result<(), StepError> {
+        let mut entries = self.entries()?;
+        if entries.shift_remove(name).is_some() {
+            self.0 = Some(serde_json::to_string(&entries)?.into());
+        }
         Ok(())
     }
 

@@ -32,6 +32,8 @@ impl SenderId {
 pub enum Reuse {
     Duplicate,
     Refused,
+    /// A duplicate, even on a channel whose `dedupe` finds no id.
+    HandedOn,
 }
 
 pub struct Incoming {
@@ -77,6 +79,9 @@ pub enum IntakeError {
 pub trait Intake: Send + Sync + 'static {
     /// Sets memory aside for `bytes` of a message that is being read.
     fn reserve(&self, channel: &str, bytes: usize) -> Result<Reservation, IntakeError>;
+
+    /// Whether messages could be stored just now.
+    fn is_ready(&self) -> bool;
 
     /// Stores messages durably, all or none. Dropping the future cancels nothing that was stored.
     async fn accept(&self, batch: Vec<Incoming>) -> Result<Vec<Accepted>, IntakeError>;

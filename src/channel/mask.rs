@@ -21,8 +21,6 @@ pub enum Mask {
 impl Mask {
     /// Values shorter than `shortest` are left out, since masking them would garble ordinary words.
     pub fn new<'a>(values: impl IntoIterator<Item = &'a str>, shortest: usize) -> Self {
-        const IN_URLS: &percent_encoding::AsciiSet =
-            &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
         let spellings =
             values.into_iter().map(str::trim).filter(|it| it.len() >= shortest).flat_map(|value| {
                 let quoted = serde_json::to_string(value).unwrap_or_default();
@@ -36,7 +34,8 @@ impl Mask {
                 let in_ascii = in_json
                     .encode_utf16()
                     .map(|unit| ascii(unit).unwrap_or_else(|| format!("\\u{unit:04x}")));
-                let in_url = percent_encoding::utf8_percent_encode(value, IN_URLS).to_string();
+                let in_url =
+                    percent_encoding::utf8_percent_encode(value, super::text::IN_URLS).to_string();
                 [
                     value.into(),
                     value.to_lowercase(),

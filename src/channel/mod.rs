@@ -12,7 +12,6 @@ mod delivery;
 mod destination;
 mod error;
 mod execute;
-#[cfg(feature = "server")]
 mod facts;
 mod fields;
 mod history;
@@ -28,6 +27,8 @@ mod replay;
 mod retry;
 pub(crate) mod text;
 pub(crate) mod time;
+#[cfg(feature = "server")]
+mod trace;
 
 pub use builder::{BuildError, ChannelBuilder};
 pub use content::{Content, Format};
@@ -51,13 +52,14 @@ pub(crate) use {
     builder::check_name,
     context::View,
     delivery::{Retries, Work},
-    facts::Facts,
     mask::PLACEHOLDER,
     pipeline::{Extract, Redact},
-    replay::{Observer, ReplayOptions},
+    replay::{Observer, Rehearsed, ReplayOptions},
+    trace::Trace,
 };
 #[cfg(feature = "sql")]
-pub(crate) use {delivery::Progress, mask::Mask, record::PROCESSORS};
+pub(crate) use {delivery::Progress, record::PROCESSORS};
+pub(crate) use {error::contain, facts::Facts, mask::Mask};
 
 /// The name of a channel, processor or destination.
 pub type Name = std::sync::Arc<str>;

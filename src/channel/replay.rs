@@ -1,9 +1,12 @@
 //! One attempt at each unfinished part of a message. A first execution is the same walk.
 
 use futures_util::future::join_all;
+use indexmap::IndexMap;
+use parking_lot::Mutex;
 
 use super::{
-    Channel, Context, Delivery, DeliveryStatus, Destination, Failure, FailureKind, Name, Record,
+    Channel, Context, Delivery, DeliveryStatus, Destination, Failure, FailureKind, Name, Preview,
+    Record,
     delivery::{Progress, Retries, Work},
     record::PROCESSORS,
 };
@@ -28,7 +31,37 @@ pub(crate) trait Observer: Sync {
     }
 }
 
+/// What an attempt would come to, by part, with what each destination would be sent.
+#[derive(Default)]
+pub(crate) struct Rehearsed {
+    pub results: IndexMap<Name, Delivery>,
+    pub previews: IndexMap<Name, Preview>,
+}
+
+impl Observer for Mutex<Rehearsed> {
+    fn settled(&self, name: &Name, delivery: Delivery) {
+        self.lock().results.insert(name.clone(), delivery);
+    }
+
+    async fn send(&self, destination: &Destination, work: &mut Work) {
+        let preview = destination.preview(work).await;
+        self.lock().previews.extend(preview.map(|preview| (destination.name.clone(), preview)));
+    }
+}
+
 impl Channel {
+    /// An [`attempt`](Self::attempt) that sends nothing.
+    pub(crate) async fn rehearse(
+        &self,
+        record: &Record,
+        parts: &[Name],
+        options: &ReplayOptions,
+    ) -> Rehearsed {
+        let rehearsed = Mutex::<Rehearsed>::default();
+        self.attempt(record, parts, options, &rehearsed).await;
+        rehearsed.into_inner()
+    }
+
     /// Runs the processors again, then tries each of `parts` once. Every one of them is settled.
     ///
     /// Where `parts` holds the processors, it stands for all destinations that the message has not

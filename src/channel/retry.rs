@@ -59,7 +59,7 @@ impl RetryPolicy {
         (next..end).map(|tries| self.wait_after(tries)).fold(beyond, Duration::saturating_add)
     }
 
-    fn wait_after(&self, tries: u32) -> Duration {
+    pub(crate) fn wait_after(&self, tries: u32) -> Duration {
         let growth = self.factor.powf(f64::from(tries.saturating_sub(1)));
         let wait = Duration::try_from_secs_f64(self.delay.as_secs_f64() * growth);
         wait.unwrap_or(Duration::MAX).min(self.max_delay)

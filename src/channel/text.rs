@@ -1,5 +1,11 @@
 //! Outside text, made safe to store.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+
+/// What a value must have escaped to stay one value, wherever it stands in a URL.
+pub const IN_URLS: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
 /// Cuts `text` to about `limit` bytes and replaces NUL, which Postgres cannot hold.
 pub fn excerpt(text: &str, limit: usize) -> String {
     let kept = &text[..text.floor_char_boundary(limit)];

@@ -45,7 +45,7 @@ pub struct Remote {
         value_name = "FILE",
         global = true
     )]
-    config: PathBuf,
+    pub config: PathBuf,
     /// Print the server's JSON, for scripts
     #[arg(long, global = true)]
     json: bool,
@@ -59,18 +59,29 @@ pub struct Client {
 }
 
 impl Remote {
-    pub fn client(self) -> Result<Client, Failure> {
-        let folder = self.config.parent().unwrap_or(Path::new("")).join(DATA_FOLDER);
-        let local = |name| std::fs::read_to_string(folder.join(name)).ok();
-        let url = self.url.or_else(|| local(ADDRESS_FILE)).unwrap_or("127.0.0.1:8080".into());
+    fn local(&self, name: &str) -> Option<String> {
+        std::fs::read_to_string(
+            self.config.parent().unwrap_or(Path::new("")).join(DATA_FOLDER).join(name),
+        )
+        .ok()
+    }
+
+    /// The one that was given, or else the one that the local server wrote to `file`.
+    pub fn find_url(&self, file: &str) -> String {
+        let url = self.url.clone().or_else(|| self.local(file)).unwrap_or("127.0.0.1:8080".into());
         let url = url.trim().trim_end_matches('/');
-        let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+        if url.contains("://") { url.to_owned() } else { format!("http://{url}") }
+    }
+
+    pub fn client(self) -> Result<Client, Failure> {
+        let (url, local) = (self.find_url(ADDRESS_FILE), |name| self.local(name));
         let origin: Uri = url.parse().map_err(|error| format!("--url: {error}"))?;
         // The token in the file is this machine's, and is not sent to another.
         let is_local = matches!(origin.host(), Some("localhost" | "127.0.0.1" | "[::1]"))
             || local(ADDRESS_FILE).is_some_and(|address| address.trim() == url);
         let token = self
             .token
+            .clone()
             .or_else(|| local(TOKEN_FILE).filter(|_| is_local))
             .or(std::env::var("CULVERT_READ_TOKEN").ok());
         let token = token.ok_or(

@@ -2,11 +2,15 @@
 
 mod client;
 mod dlq;
+mod init;
+mod input;
 mod jobs;
 mod json;
 mod logging;
+mod send;
 mod status;
 mod terminal;
+mod trial;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -41,6 +45,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write an example config, with test cases and a schema for your editor
+    #[command(after_help = "Example:\n  culvert init && culvert serve")]
+    Init(ConfigFile),
     /// Run the server
     #[command(
         after_help = "Example:\n  culvert serve --listen 0.0.0.0:8080 --database postgres://culvert@db/app"
@@ -49,6 +56,15 @@ enum Command {
     /// Check a config without starting anything
     #[command(after_help = "Example:\n  culvert check --config staging.yaml")]
     Check(ConfigFile),
+    /// Run test cases against the config, offline
+    #[command(after_help = "Example:\n  culvert test orders.test.yaml")]
+    Test(trial::cases::Arguments),
+    /// Post messages to a channel, signed as its sender would sign them
+    #[command(after_help = "Example:\n  culvert send orders order.json --dry-run")]
+    Send(send::Arguments),
+    /// Print the config's JSON Schema
+    #[command(after_help = "Example:\n  culvert schema > culvert.schema.json")]
+    Schema,
     /// Print the OpenAPI document
     #[command(after_help = "Example:\n  culvert openapi > openapi.json")]
     Openapi,
@@ -96,6 +112,9 @@ struct Serve {
     /// sqlite://FILE or postgres://…, in place of the config's
     #[arg(long, value_name = "URL")]
     database: Option<String>,
+    /// Reload the config whenever it changes
+    #[arg(long)]
+    watch: bool,
     /// Refuse to start unless a database is named
     #[arg(long, env = "CULVERT_REQUIRE_DATABASE")]
     require_database: bool,
@@ -111,6 +130,10 @@ pub fn main() -> ExitCode {
     let result = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
         Command::Serve(arguments) => serve(arguments).map(succeeded),
         Command::Check(file) => check(&file).map(succeeded),
+        Command::Init(file) => init::run(&file.config).map(succeeded),
+        Command::Test(arguments) => as_client(arguments.run()),
+        Command::Send(arguments) => as_client(arguments.run()),
+        Command::Schema => print(&format!("{:#}", crate::config::schema())).map(succeeded),
         Command::Openapi => api::spec()
             .to_pretty_json()
             .map_err(Failure::from)
@@ -126,7 +149,7 @@ pub fn main() -> ExitCode {
         }
     };
     result.unwrap_or_else(|error| {
-        terminal::note(&format!("error: {error}"));
+        error.to_string().lines().for_each(|line| terminal::note(&format!("error: {line}")));
         ExitCode::FAILURE
     })
 }
@@ -156,6 +179,9 @@ fn serve(arguments: Serve) -> Result<(), Failure> {
     }
     if let Some(url) = arguments.database {
         server = server.database(url);
+    }
+    if arguments.watch {
+        server = server.watch();
     }
     if arguments.require_database {
         server = server.require_database();

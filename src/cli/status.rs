@@ -40,6 +40,15 @@ pub async fn run(remote: Remote) -> Result<ExitCode, Failure> {
             })
         });
         table(["destination", "state", "delivered", "waiting", "dead", "outage"], destinations)?;
+        for channel in channels() {
+            if let Some(outage) = channel.get("source").find("outage") {
+                print(&format!(
+                    "\n{} cannot reach its queue: {}",
+                    channel.text("name"),
+                    outage.text("error")
+                ))?;
+            }
+        }
         let refusals = channels().flat_map(|channel| {
             let columns = move |it: Json| {
                 [channel.text("name"), it.text("count"), it.text("last_at"), it.text("detail")]

@@ -25,8 +25,9 @@ pub struct Limits {
     pub expression: expr::Limits,
 }
 
-#[derive(Default, Deserialize)]
-struct Settings {
+#[derive(Default, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "Limits")]
+pub struct Settings {
     body: Option<Size>,
     depth: Option<usize>,
     memory: Option<Size>,

@@ -3,9 +3,21 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::push::{
-    GoogleSettings, HttpSource, SecretSettings, Source, Surroundings, TokenSettings, senders::*,
+use super::queues::{self, Broker};
+use crate::{
+    channel::Format,
+    pull::{Polling, Puller},
+    push::{
+        GoogleSettings, HttpSource, SecretSettings, Source, Surroundings, TokenSettings, senders::*,
+    },
+    setting::Span,
 };
+
+pub enum Feed {
+    Push(Source),
+    Pull(Puller),
+    None,
+}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -27,11 +39,40 @@ pub enum SourceKind {
     Slack(SecretSettings),
     Shopify(SecretSettings),
     Twilio(twilio::Settings),
+    Ironmq(Pulled<queues::IronMq>),
+    Sqs(Pulled<queues::Sqs>),
+    Rabbitmq(Pulled<queues::RabbitMq>),
+    Nats(Pulled<queues::Nats>),
+    Redis(Pulled<queues::Redis>),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Pulled{B}")]
+pub struct Pulled<B> {
+    #[serde(rename = "$kind")]
+    broker: B,
+    /// The first pause after a receive that gives nothing and does not wait. `1s` by default.
+    poll_interval: Option<Span>,
+    /// The most messages to receive at a time. By default as many as the broker allows.
+    batch_size: Option<std::num::NonZero<u32>>,
+}
+
+impl<B: Broker> Pulled<B> {
+    fn feed(self, around: &Surroundings, format: Option<Format>) -> Result<Feed, String> {
+        let mut polling = Polling::default();
+        polling.interval = self.poll_interval.map_or(polling.interval, |it| it.0);
+        polling.batch_size = self.batch_size.map_or(polling.batch_size, |it| it.get() as usize);
+        if polling.interval.is_zero() {
+            return Err("poll_interval must be more than 0".into());
+        }
+        let queue = self.broker.open(around.folder, true)?;
+        Ok(Feed::Pull(Puller { queue, polling, format: format.unwrap_or_default() }))
+    }
 }
 
 impl SourceKind {
-    pub fn build(self, around: &Surroundings) -> Result<Source, String> {
-        match self {
+    pub fn build(self, around: &Surroundings, format: Option<Format>) -> Result<Feed, String> {
+        let mut source = match self {
             Self::Http(it) => http::source(it),
             Self::Hmac(it) => hmac::source(it, around),
             Self::Jwt(it) => jwt::source(it, around),
@@ -49,6 +90,13 @@ impl SourceKind {
             Self::Slack(it) => slack::source(it),
             Self::Shopify(it) => shopify::source(it),
             Self::Twilio(it) => twilio::source(it, around),
-        }
+            Self::Ironmq(it) => return it.feed(around, format),
+            Self::Sqs(it) => return it.feed(around, format),
+            Self::Rabbitmq(it) => return it.feed(around, format),
+            Self::Nats(it) => return it.feed(around, format),
+            Self::Redis(it) => return it.feed(around, format),
+        }?;
+        source.format = format;
+        Ok(Feed::Push(source))
     }
 }

@@ -14,7 +14,7 @@ channels:
         timeout: 15s
 ";
 
-fn parse(text: &str) -> Result<Config, yaml::Error> {
+fn parse(text: &str) -> Result<Config, Vec<yaml::Error>> {
     let variables = |name: &str| (name == "TOKEN").then(|| "a: \"b\" #{c}".to_owned());
     Config::parse(text, "/etc".as_ref(), Environment::new(&variables), &Steps::default())
 }
@@ -47,9 +47,23 @@ fn each_mistake_is_reported_with_its_line_and_cause() {
         ("      - name: paid\n       ", "      -", 6, "`name` is missing"),
         ("    source", "\tsource", 3, "invalid YAML: tab"),
         ("channels:", "database: mysql://u:secret@h\nchannels:", 1, "starts with sqlite://"),
+        (
+            "http: { url: \"http://127.0.0.1:1/{{ .id }}\" }",
+            "channel: orders",
+            9,
+            "cycle: orders → orders",
+        ),
+        (
+            "http: { url: \"http://127.0.0.1:1/{{ .id }}\" }",
+            "channel: other",
+            9,
+            "no channel \"other\"",
+        ),
+        ("filter: .paid", "validate: { type: nothing }", 6, "the schema is not valid at /type"),
         ("channels:", "limits: { depth: 9999 }\nchannels:", 1, "limits.depth"),
     ] {
-        let Err(error) = parse(&GOOD.replace(good, bad)) else { panic!("{bad} was accepted") };
+        let Err(errors) = parse(&GOOD.replace(good, bad)) else { panic!("{bad} was accepted") };
+        let [error] = &errors[..] else { panic!("{bad}: {errors:?}") };
         assert!(error.message.contains(cause), "{bad}: {error}");
         assert_eq!(error.place.unwrap().line, line, "{bad}: {error}");
         assert!(!error.message.contains("secret@") && !error.message.contains("#{c}"), "{error}");
@@ -72,11 +86,33 @@ channels:
     assert!(
         matches!(config.database, Some(Location::File(path)) if path == Path::new("/etc/data/c.db"))
     );
-    let Served { hosted, source } = &config.channels[0];
+    let Served { hosted, feed: Feed::Push(source), .. } = &config.channels[0] else { panic!() };
     let destination = hosted.channel.destination("out").unwrap();
     assert_eq!((destination.timeout.as_secs(), destination.retry.attempts), (120, 3));
     for token in ["0123", "${literal}"] {
         let request = hyper::Request::post("/").header("authorization", format!("bearer {token}"));
         assert!(source.screen(&request.body(()).unwrap().into_parts().0).unwrap());
     }
+}
+
+#[test]
+fn every_problem_is_reported_at_once() {
+    let text = "\
+listen: nowhere
+channels:
+  a:
+    source: { github: { secret: \"${MISSING}\" } }
+    processors:
+      - { name: one, filter: '.a |' }
+      - { name: two, transfrom: . }
+    destinations:
+      out: { http: { url: 'ftp://a' }, timeout: soon }
+  b:
+    source: { stripe: {} }
+    destinations:
+      out: { log: {}, rate: 0 }
+";
+    let Err(errors) = parse(text) else { panic!() };
+    let lines: Vec<_> = errors.iter().map(|it| it.place.unwrap().line).collect();
+    assert_eq!(lines, [1, 4, 6, 7, 9, 9, 11, 13], "{errors:?}");
 }

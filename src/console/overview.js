@@ -58,7 +58,7 @@ function chart(timeline, since) {
 const control = (label, path) => button(label, () => call("POST", path).then(refresh), "quiet");
 
 /** @param {any} channel */
-function channel({ name, paused, processors, counts, refusals, destinations, oldest_pending_seconds: waited }) {
+function channel({ name, paused, source, processors, counts, refusals, destinations, oldest_pending_seconds: waited }) {
   /** @type {(path: string, paused: boolean) => Node | null} */
   const pause = (path, paused) => processors && control(paused ? "Resume" : "Pause", `${path}/${paused ? "resume" : "pause"}`);
   const ends = Object.entries(destinations).map(([destination, { state, outage, delivered, pending, dead }]) => {
@@ -71,13 +71,14 @@ function channel({ name, paused, processors, counts, refusals, destinations, old
         dead > 0 && h("a.bad", { href: `#/causes${query({ channel: name, destination })}` }, `${number(dead)} dead`),
         outage && h("code.bad.clipped", { title: outage.error }, outage.error)));
   });
-  const source = h("li.node.source", {}, h("b", {}, "push"), h("div.facts", {}, `${number(counts.accepted)} accepted`));
+  const start = h("li.node.source", {}, h("b", {}, source?.kind ?? "handed on"), h("div.facts", {}, `${number(counts.accepted)} accepted`,
+    source?.outage && h("code.bad.clipped", { title: source.outage.error }, source.outage.error)));
   return h("section.card", { "aria-label": name },
     h("div.heading", {},
       h("h2", {}, name, " ", paused && badge("paused"), !processors && badge("cleared", "not in the config")),
       h("div.actions", {}, waited > 5 && h("span.warn", {}, `Oldest waiting: ${span(waited)}`),
         counts.dead > 0 && h("a.bad", { href: `#/causes${query({ channel: name })}` }, plural(counts.dead, "dead letter")), pause(`channels/${name}`, paused))),
-    h("div.pipeline", {}, h("ol.steps", {}, source, (processors ?? []).map((/** @type {string} */ step) => h("li.node.step", {}, step))), h("ul.ends", {}, ends)),
+    h("div.pipeline", {}, h("ol.steps", {}, start, (processors ?? []).map((/** @type {string} */ step) => h("li.node.step", {}, step))), h("ul.ends", {}, ends)),
     refusals.map((/** @type {any} */ { count, detail, last_at: last }) => h("div.facts", {},
       h("span.warn", {}, `${number(count)} refused, last at ${new Date(last).toLocaleString()}`), h("code.clipped", { title: detail }, detail))));
 }

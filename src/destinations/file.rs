@@ -17,7 +17,8 @@ use tokio::sync::oneshot;
 
 use crate::channel::{Context, Deliver, Preview, Receipt, StepError};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "FileDestination")]
 pub struct Settings {
     pub path: PathBuf,
 }

@@ -6,13 +6,14 @@ use async_trait::async_trait;
 use serde::Deserialize;
 
 use crate::{
-    channel::{Context, Deliver, Receipt, StepError, text},
+    channel::{Context, Deliver, Receipt, StepError, Trace, text},
     expr::Redaction,
 };
 
 const MAX_CONTENT_BYTES: usize = 8 << 10;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "LogDestination")]
 pub struct Settings {}
 
 pub struct Log(pub Option<Arc<Redaction>>);
@@ -30,8 +31,9 @@ impl Deliver for Log {
             Err(_) => format!("({} bytes that are not text)", content.bytes().len()),
         };
         let destination = cx.target.as_ref().map(|(name, _)| &**name);
+        let trace_id = Trace::id_in(message);
         // As a field, so that line breaks and terminal codes in it are escaped.
-        tracing::info!(channel = message.channel(), destination, id = %message.id(), content, "message");
+        tracing::info!(channel = message.channel(), destination, id = %message.id(), trace_id, content, "message");
         Ok(Receipt::default())
     }
 }

@@ -54,13 +54,22 @@ pub struct LaneState {
     pub outage: Option<(Timestamp, String)>,
 }
 
-pub(super) fn log_dead_letter(channel: &str, id: MessageId, failure: &Failure) {
-    tracing::warn!(channel, %id, step = &*failure.step, error = failure.error, "dead letter");
+pub(super) fn log_dead_letter(
+    channel: &str,
+    id: MessageId,
+    failure: &Failure,
+    trace_id: Option<String>,
+) {
+    tracing::warn!(channel, %id, trace_id, step = &*failure.step, error = failure.error, "dead letter");
 }
 
 impl Engine {
-    pub(super) fn route(&self, channel: &str) -> Result<&Arc<Route>, EngineError> {
+    pub(super) fn route(&self, channel: &str) -> Result<Arc<Route>, EngineError> {
         self.routes.get(channel).ok_or_else(|| EngineError::NoSuchChannel(channel.into()))
+    }
+
+    pub fn format_of(&self, channel: &str) -> Result<crate::channel::Format, EngineError> {
+        Ok(self.route(channel)?.channel.0.format)
     }
 
     pub(super) fn lane(&self, channel: &str, destination: &str) -> Option<Lane> {
@@ -70,7 +79,7 @@ impl Engine {
     /// This node's channels, then those that only the database knows.
     pub async fn channels(&self) -> Result<Vec<ChannelState>, DbError> {
         let mut channels = indexmap::IndexMap::<Name, Vec<_>>::new();
-        channels.extend(self.routes.keys().map(|name| (name.clone(), Vec::new())));
+        channels.extend(self.routes.all().iter().map(|it| (it.channel.0.name.clone(), Vec::new())));
         for (id, total) in self.store.totals().await? {
             let lane = self.lane(&id.channel, &id.destination);
             let left_behind = total.counts.dead + total.counts.pending + total.counts.cleared > 0;
@@ -120,8 +129,8 @@ impl Engine {
         destination: Option<&str>,
         paused: bool,
     ) -> Result<(), EngineError> {
-        let lane = self.named_lane(channel, destination)?;
         let _no_survey_meanwhile = self.pausing.lock().await;
+        let lane = self.named_lane(channel, destination)?;
         self.store.set_paused(&lane.id, paused).await?;
         lane.set_paused(paused);
         Ok(())

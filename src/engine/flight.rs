@@ -26,7 +26,7 @@ use super::{
 use crate::{
     channel::{
         Context, Delivery, DeliveryStatus, MessageId, Name, PROCESSORS, Progress, Record, Retries,
-        Work, time,
+        Trace, Work, time,
     },
     store::Action,
 };
@@ -69,7 +69,9 @@ impl Duty {
 pub fn report(engine: &Engine, term: Term, lane: &Lane, id: MessageId, delivery: Delivery) {
     let (channel, name) = (&*lane.id.channel, &lane.id.destination);
     if let (DeliveryStatus::Dead, Some(failure)) = (delivery.status, &delivery.failure) {
-        super::control::log_dead_letter(channel, id, failure);
+        let trace_id = delivery.context.as_ref().and_then(|it| Trace::id_in(it.message()));
+        super::control::log_dead_letter(channel, id, failure, trace_id);
+        lane.meters.iter().for_each(|it| it.died());
     }
     let then = match delivery.status {
         DeliveryStatus::Pending => Then::Wake(lane.clone(), delivery.progress.due_at),

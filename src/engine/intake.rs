@@ -46,6 +46,10 @@ impl Intake for Engine {
         })
     }
 
+    fn is_ready(&self) -> bool {
+        self.trouble().is_none()
+    }
+
     async fn accept(&self, batch: Vec<Incoming>) -> Result<Vec<Accepted>, IntakeError> {
         let unavailable = |why: &dyn std::fmt::Display| IntakeError::Unavailable(why.to_string());
         let size: usize = batch.iter().map(|it| it.context.size()).sum();
@@ -54,7 +58,7 @@ impl Intake for Engine {
         let stored = async {
             let (mut arrivals, mut answers) = (Vec::with_capacity(batch.len()), Vec::new());
             for Incoming { context, sender_id, wait, memory } in batch {
-                let route = self.routes.get(context.message().channel()).cloned();
+                let route = self.routes.get(context.message().channel());
                 let route =
                     route.ok_or_else(|| unavailable(&"this node does not know the channel"))?;
                 let (arrival, reuse) =
@@ -114,7 +118,11 @@ async fn describe(
     let mut arrival =
         Arrival::new(context.message.clone(), route.joined_names.clone(), key.as_deref());
     let sender_id = match &route.dedupe {
-        Some(dedupe) => dedupe.key(context).await?.map(|id| SenderId::new(&id)),
+        Some(dedupe) => dedupe
+            .key(context)
+            .await?
+            .map(|id| SenderId::new(&id))
+            .or(sender_id.filter(|it| it.reuse == Reuse::HandedOn)),
         None => sender_id,
     };
     let sender_id = sender_id.filter(|it| !it.id.is_empty());

@@ -17,7 +17,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Engine, breaker::Breaker, route::Route};
+use super::{Engine, breaker::Breaker, meters::Meters, route::Route};
 use crate::{
     channel::{Channel, Destination, PROCESSORS},
     store::lanes::LaneId,
@@ -49,6 +49,9 @@ pub struct LaneData {
     pub due_at: AtomicI64,
     /// When it last took a message, if it replays on recovery.
     pub succeeded_at: AtomicI64,
+    pub fingerprint: i64,
+    pub meters: Option<Meters>,
+    retired: AtomicBool,
     capacity: [usize; 2],
     held: Mutex<Held>,
 }
@@ -60,18 +63,27 @@ struct Held {
 }
 
 impl LaneData {
-    pub fn new(channel: &Channel, destination: Option<&Destination>) -> Self {
+    pub fn new(
+        channel: &Channel,
+        destination: Option<&Destination>,
+        fingerprint: i64,
+        earlier: Option<&Self>,
+    ) -> Self {
         let concurrency = destination.map_or(0, |it| it.concurrency.min(1 << 20));
         // What could not be sent within a second is better left where other nodes can take it.
         let rate = destination.and_then(|it| it.rate).map_or(usize::MAX, |rate| rate as usize);
         let name = destination.map_or(PROCESSORS.into(), |it| it.name.clone());
+        let id = LaneId { channel: channel.0.name.clone(), destination: name };
         Self {
-            id: LaneId { channel: channel.0.name.clone(), destination: name },
+            meters: earlier.map_or_else(|| Meters::new(&id).ok(), |it| it.meters.clone()),
+            id,
+            fingerprint,
+            retired: AtomicBool::new(false),
             slots: Semaphore::new(concurrency),
             backlog_queue: Semaphore::new(concurrency.div_ceil(4)),
             next_send: Instant::now().into(),
             breaker: Breaker::default(),
-            paused: AtomicBool::new(false),
+            paused: AtomicBool::new(earlier.is_some_and(|it| it.paused.load(Relaxed))),
             changed: Notify::new(),
             due_at: AtomicI64::new(i64::MAX),
             succeeded_at: AtomicI64::new(0),
@@ -109,9 +121,22 @@ impl Lane {
         self.destination().is_some_and(|it| it.order_by.is_some())
     }
 
-    /// Paused itself, or with its channel.
+    pub fn is(&self, other: &Self) -> bool {
+        std::ptr::eq::<LaneData>(&**self, &**other)
+    }
+
+    /// Starts no more sends, and turns away those that wait for a slot.
+    pub fn retire(&self) {
+        self.retired.store(true, Relaxed);
+        self.slots.close();
+        self.backlog_queue.close();
+    }
+
+    /// Paused itself or with its channel, or retired.
     pub fn is_paused(&self) -> bool {
-        self.paused.load(Relaxed) || self.route.lanes[0].paused.load(Relaxed)
+        self.retired.load(Relaxed)
+            || self.paused.load(Relaxed)
+            || self.route.lanes[0].paused.load(Relaxed)
     }
 
     pub fn set_paused(&self, paused: bool) {

@@ -12,7 +12,9 @@ mod intake;
 mod lane;
 mod lease;
 mod load;
+mod meters;
 mod pump;
+mod reload;
 mod retention;
 mod route;
 mod send;
@@ -28,7 +30,6 @@ use std::{
     time::Duration,
 };
 
-use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, Semaphore},
@@ -50,7 +51,7 @@ use crate::{
 };
 use inbox::Inbox;
 use lease::Lease;
-use route::Route;
+use route::{Route, Routes};
 
 /// How long the last outcomes may take to be written, after the grace period.
 const FLUSH_TIME: Duration = Duration::from_secs(3);
@@ -63,13 +64,14 @@ pub struct Settings {
     /// How long work waits for a node that knows its channel and destination.
     pub orphan_after: Duration,
     pub expression: crate::expr::Limits,
-    pub proposals: Proposals,
 }
 
 pub struct Engine {
     store: SqlStore,
     settings: Settings,
-    routes: IndexMap<Name, Arc<Route>>,
+    routes: Routes,
+    proposals: Mutex<Proposals>,
+    commit_times: Option<prometheus::Histogram>,
     /// Channels that this node's config lacks, and that had `redact` when last seen.
     redacted_elsewhere: Mutex<HashSet<Name>>,
     inbox: Inbox,
@@ -92,6 +94,7 @@ impl Engine {
     pub async fn start(
         store: SqlStore,
         channels: Vec<Hosted>,
+        proposals: Proposals,
         settings: Settings,
     ) -> Result<Arc<Self>, DbError> {
         let lock = store.lock()?;
@@ -103,12 +106,13 @@ impl Engine {
         }
         let joining = Instant::now();
         let journal = store.join().await?;
-        let routes = channels
-            .into_iter()
-            .map(|it| (it.channel.0.name.clone(), Arc::new(Route::new(it, settings.memory / 2))));
+        let routes =
+            channels.into_iter().map(|it| Arc::new(Route::new(it, settings.memory / 2, None)));
         let engine = Arc::new(Self {
             store,
-            routes: routes.collect(),
+            routes: Routes::new(&routes.collect::<Vec<_>>()),
+            proposals: proposals.into(),
+            commit_times: meters::commit_times(),
             redacted_elsewhere: Mutex::default(),
             inbox: Inbox::default(),
             lease: Lease::new(journal.node(), lock.is_none().then_some(joining)),
@@ -136,13 +140,8 @@ impl Engine {
         if engine.store.file().is_none() {
             loops.spawn(heartbeat::run(engine.clone()));
         }
-        for lane in engine.routes.values().flat_map(Route::lanes) {
-            if lane.destination().is_some_and(|it| it.replay_on_recovery) {
-                loops.spawn(workbench::recovery::run(engine.clone(), lane.clone()));
-            }
-            loops.spawn(pump::run(engine.clone(), lane));
-        }
         drop(loops);
+        engine.start_lanes();
         Ok(engine)
     }
 
@@ -181,6 +180,11 @@ impl Engine {
             return Some("the server is stopping".into());
         }
         self.inbox.trouble().or_else(|| self.lease.trouble())
+    }
+
+    /// Whether this node does what one node should do for all.
+    pub fn is_first(&self) -> bool {
+        self.lease.is_first()
     }
 
     pub fn store(&self) -> &SqlStore {

@@ -35,7 +35,8 @@ const PAGE: usize = 512;
 const PROBE_CHOICE: usize = 32;
 
 pub async fn run(engine: Arc<Engine>, lane: Lane) {
-    while !engine.stopping.is_cancelled() {
+    let replaced = &lane.route.replaced;
+    while !engine.stopping.is_cancelled() && !replaced.is_cancelled() {
         let rest = match lane.breaker.outage() {
             _ if lane.is_paused() || !engine.lease.holds(engine.lease.term()) => Ok(RECHECK),
             Some(outage) => during_outage(&engine, &lane, outage).await,
@@ -43,13 +44,17 @@ pub async fn run(engine: Arc<Engine>, lane: Lane) {
         };
         match rest {
             Ok(Duration::ZERO) => {}
-            Ok(rest) => drop(timeout(rest, lane.changed.notified()).await),
+            Ok(rest) => {
+                drop(timeout(rest, replaced.run_until_cancelled(lane.changed.notified())).await)
+            }
             Err(error) => {
                 tracing::debug!(lane = ?lane.id, %error, "cannot read what is waiting");
                 sleep(RECHECK).await;
             }
         }
     }
+    // This may have taken a wake-up that was meant for the pump that follows it.
+    lane.changed.notify_one();
 }
 
 /// Starts a page of what is due, and says how long to rest unless woken.
@@ -125,11 +130,21 @@ pub async fn bury(
         // A send that a crash left in doubt must never pass for one that was not made.
         let held = row.failure.clone().filter(|it| it.kind == Some(FailureKind::InDoubt));
         let failure = held.unwrap_or_else(|| failure.clone());
-        asked.push((id, failure.clone(), engine.inbox.ask(term, id, Action::Bury(row, failure))));
+        asked.push((
+            id,
+            row.destination.clone(),
+            failure.clone(),
+            engine.inbox.ask(term, id, Action::Bury(row, failure)),
+        ));
     }
-    for (id, failure, answer) in asked {
+    for (id, destination, failure, answer) in asked {
         if answer.await?.is_ok() {
-            super::control::log_dead_letter(channel, id, &failure);
+            super::control::log_dead_letter(channel, id, &failure, None);
+            engine
+                .lane(channel, &destination)
+                .iter()
+                .flat_map(|it| &it.meters)
+                .for_each(|it| it.died());
             buried += 1;
         }
     }

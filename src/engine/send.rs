@@ -17,7 +17,7 @@ use super::{
 use crate::{
     channel::{
         Delivery, DeliveryStatus, Destination, Failure, FailureKind, InDoubt, Progress, Retries,
-        Work, time,
+        Trace, Work, time,
     },
     store::Action,
 };
@@ -89,7 +89,17 @@ pub async fn send(
     if !engine.lease.holds(term) {
         return;
     }
+    let started = Instant::now();
     destination.send(work, retries).await;
+    lane.meters.iter().for_each(|it| it.sent(work, started.elapsed().as_secs_f64()));
+    tracing::debug!(
+        channel = &*lane.id.channel,
+        destination = destination.name(),
+        id = %work.context.message.id,
+        trace_id = Trace::id_in(work.context.message()),
+        status = ?work.delivery.status,
+        "sent",
+    );
     if destination.replay_on_recovery && work.delivery.status == DeliveryStatus::Delivered {
         lane.succeeded_at.store(time::now().as_millisecond(), std::sync::atomic::Ordering::Relaxed);
     }

@@ -45,8 +45,9 @@ pub async fn run(engine: Arc<Engine>) {
 }
 
 pub async fn announce(engine: &Engine) -> Result<(), DbError> {
-    let routes = engine.routes.values();
+    let routes = engine.routes.all();
     let mut lanes: Vec<_> = routes
+        .iter()
         .flat_map(|it| {
             it.lanes().map(|lane| Announcement {
                 lane: lane.id.clone(),

@@ -98,7 +98,9 @@ impl Writer {
         }
         let arrivals: Vec<_> = batch.arrivals.iter().map(|it| &it.arrival).collect();
         let changes: Vec<_> = batch.changes.iter().map(|it| &it.change).collect();
-        self.journal.commit(&arrivals, &changes).await
+        let committed = self.journal.commit(&arrivals, &changes).await?;
+        self.engine.commit_times.iter().for_each(|it| it.observe(now.elapsed().as_secs_f64()));
+        Ok(committed)
     }
 
     /// Waits for the database, and gives the result of the last commit if it did happen.
@@ -145,7 +147,11 @@ impl Writer {
             tracing::info!("commits succeed again");
         }
         self.engine.load.add(batch.arrivals.len());
+        let now = time::now();
         for (arriving, admission) in batch.arrivals.into_iter().zip(committed.admissions) {
+            let waited = now.duration_since(arriving.arrival.message.received_at).as_secs_f64();
+            let duplicate = !matches!(admission, Admission::Stored);
+            arriving.route.lanes[0].meters.iter().for_each(|it| it.received(duplicate, waited));
             self.launch(arriving, admission);
         }
         for (Queued { change, then, .. }, answer) in

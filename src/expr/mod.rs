@@ -17,9 +17,10 @@ mod template;
 mod tests;
 mod value;
 
-pub use decode::{DecodeError, Decoder, decode, unescaped};
+pub use decode::{DecodeError, Decoder, QUICK_BYTES, decode, unescaped};
 pub use diff::{Difference, diff};
 pub use expression::Expression;
+pub use heavy::Share;
 pub use meter::Limits;
 pub use program::Program;
 pub use redaction::{Path, Redaction};

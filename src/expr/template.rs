@@ -44,6 +44,18 @@ impl Template {
         self.tail.iter().fold(self.head.clone(), |text, (_, after)| text + filler + after)
     }
 
+    pub async fn render(
+        &self,
+        cx: &Context,
+        escape: impl Fn(String) -> String,
+    ) -> Result<String, StepError> {
+        let mut text = self.head.clone();
+        for (expression, after) in &self.tail {
+            text.extend([&*escape(expression.text(cx).await?), after]);
+        }
+        Ok(text)
+    }
+
     pub async fn pieces(&self, cx: &Context) -> Result<Vec<Piece<'_>>, StepError> {
         let mut pieces = vec![Piece::Literal(&self.head)];
         for (expression, after) in &self.tail {

@@ -20,7 +20,7 @@ use hyper::{
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Connector, connect::Stream, tls::ClientSettings};
+use super::{Connector, connect::Stream, tls::Tls};
 use crate::channel::{StepError, text};
 
 /// Shorter than common servers' keep-alive, so that a request seldom meets a closing connection,
@@ -47,7 +47,7 @@ impl Client {
     pub const USER_AGENT: HeaderValue =
         HeaderValue::from_static(concat!("culvert/", env!("CARGO_PKG_VERSION")));
 
-    pub fn new(origin: Uri, timeout: Duration, tls: &ClientSettings) -> Result<Self, String> {
+    pub fn new(origin: Uri, timeout: Duration, tls: &Tls) -> Result<Self, String> {
         // Before the deadline of the whole exchange, so that it is known that nothing was sent.
         let connect_timeout = timeout.mul_f64(0.8);
         Ok(Self {

@@ -15,7 +15,7 @@ use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tower::{BoxError, Service};
 
-use super::tls::ClientSettings;
+use super::tls::Tls;
 
 pub type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 
@@ -29,7 +29,7 @@ pub struct Connector {
 
 impl Connector {
     /// `timeout` is shared out among the host's addresses.
-    pub fn new(origin: Uri, timeout: Duration, tls: &ClientSettings) -> Result<Self, String> {
+    pub fn new(origin: Uri, timeout: Duration, tls: &Tls) -> Result<Self, String> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);

@@ -11,7 +11,7 @@ use hyper::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Client, tls::ClientSettings};
+use super::{Client, tls::Tls};
 use crate::channel::StepError;
 
 /// An `http` or `https` URL with no user or password.
@@ -72,7 +72,7 @@ impl Endpoint {
     /// `timeout` covers a whole exchange, and `max_bytes` its answer. Redirects are not followed.
     pub fn new(
         url: WebUrl,
-        tls: &ClientSettings,
+        tls: &Tls,
         timeout: Duration,
         max_bytes: usize,
     ) -> Result<Self, String> {

@@ -24,15 +24,15 @@ static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 
 /// TLS for an outgoing connection. Each is a PEM file.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[schemars(rename = "ClientTls")]
-pub struct ClientSettings {
+pub struct Tls {
     /// The authorities to trust, in place of the system's.
     pub ca: Option<PathBuf>,
     /// A client certificate to show, with its chain.
     pub certificate: Option<PathBuf>,
     /// That certificate's private key.
     pub key: Option<PathBuf>,
-    #[serde(skip)]
+    /// Trusts the system's authorities as well as `ca`.
+    #[serde(default)]
     pub also_system: bool,
 }
 
@@ -45,15 +45,37 @@ pub struct ServerSettings {
     key: PathBuf,
 }
 
-impl ClientSettings {
-    pub fn within(self, folder: &Path) -> Self {
+/// For a library that takes certificates as text.
+#[cfg(any(feature = "rabbitmq", feature = "redis"))]
+#[derive(Clone, PartialEq, Eq)]
+pub struct Pems {
+    pub ca: Option<String>,
+    /// A certificate and its key.
+    pub identity: Option<(String, String)>,
+}
+
+/// For libraries that would otherwise panic in a program that has two providers.
+#[cfg(any(feature = "rabbitmq", feature = "redis"))]
+pub fn install_provider() {
+    CryptoProvider::clone(&provider()).install_default().ok();
+}
+
+impl Tls {
+    #[cfg(any(feature = "rabbitmq", feature = "redis"))]
+    pub(crate) fn pems(&self) -> Result<Pems, String> {
+        self.config(false)?;
+        let read = |path: &Option<PathBuf>| path.as_deref().map(read_text).transpose();
+        Ok(Pems { ca: read(&self.ca)?, identity: read(&self.certificate)?.zip(read(&self.key)?) })
+    }
+
+    pub(crate) fn within(self, folder: &Path) -> Self {
         let [ca, certificate, key] =
             [self.ca, self.certificate, self.key].map(|path| path.map(|it| folder.join(it)));
         Self { ca, certificate, key, ..self }
     }
 
     /// Unless `secure`, it trusts nobody, which saves reading the system's certificates.
-    pub fn config(&self, secure: bool) -> Result<ClientConfig, String> {
+    pub(crate) fn config(&self, secure: bool) -> Result<ClientConfig, String> {
         let mut own =
             if self.also_system { RootCertStore::clone(&ROOTS) } else { RootCertStore::empty() };
         for certificate in self.ca.as_deref().map(certificates).transpose()?.unwrap_or_default() {

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use super::{Cause, Refusal};
-use crate::net::{Endpoint, WebUrl, tls::ClientSettings};
+use crate::net::{Endpoint, WebUrl, tls::Tls};
 
 const FETCH_TIME: Duration = Duration::from_secs(3);
 const MAX_BYTES: usize = 256 << 10;
@@ -32,7 +32,7 @@ pub struct KeyCache<T> {
 
 impl<T> KeyCache<T> {
     pub fn new(host: WebUrl, parse: fn(&[u8]) -> Result<T, String>) -> Result<Self, String> {
-        let endpoint = Endpoint::new(host, &ClientSettings::default(), FETCH_TIME, MAX_BYTES)?;
+        let endpoint = Endpoint::new(host, &Tls::default(), FETCH_TIME, MAX_BYTES)?;
         Ok(Self { endpoint, parse, entries: Mutex::default(), last_failure: None.into() })
     }
 

@@ -57,6 +57,8 @@ pub struct Source {
     pub caller: Option<Caller>,
     /// The channel's own `format`, if it names one.
     pub format: Option<Format>,
+    /// Whether the sender's protocol has forms.
+    pub has_forms: bool,
     /// Besides POST.
     pub methods: &'static [Method],
     /// Whether OPTIONS needs no token.
@@ -77,6 +79,7 @@ impl Source {
             token,
             caller: None,
             format: None,
+            has_forms: false,
             methods: &[],
             open_handshake: false,
             hidden: Vec::new(),
@@ -99,6 +102,12 @@ impl Source {
             Some(token) => token.check(request).map(|()| true),
             None => Ok(self.caller.is_some()),
         }
+    }
+
+    /// Turns a message into the request that the sender would make of it.
+    pub fn imitate(&self, draft: &mut Draft) -> Result<(), &'static str> {
+        self.token.iter().for_each(|token| token.imitate(draft));
+        self.sender.imitate(draft)
     }
 
     pub fn message(&self, channel: &Name, head: &Parts, item: Item) -> (Context, Option<SenderId>) {

@@ -1,15 +1,19 @@
 //! Describes a server, and starts its engine.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
-use super::{Server, ServerError, local};
+use super::{
+    Server, ServerError, alerts,
+    live::{self, Live, Origin},
+    local, triggers,
+};
 use crate::{
-    api::{App, Inlet},
+    api::App,
     channel::{Channel, Destination, Processor},
-    config::{Address, Config, DATA_FOLDER, Served, Steps},
-    engine::{Engine, Hosted, Settings},
-    push::{HttpSource, senders},
-    setting::Secrets,
+    config::{Address, Config, DATA_FOLDER},
+    engine::{Engine, Settings},
+    push::HttpSource,
+    setting::{Secrets, read_text},
     store::{Location, SqlStore},
 };
 
@@ -17,20 +21,25 @@ use crate::{
 #[derive(Default)]
 #[must_use]
 pub struct ServerBuilder {
-    config_file: Option<PathBuf>,
+    origin: Origin,
+    watch: bool,
     listen: Option<String>,
     database: Option<String>,
     require_database: bool,
     admin_token: Option<String>,
     read_token: Option<String>,
-    channels: Vec<(Channel, HttpSource)>,
-    steps: Steps,
 }
 
 impl ServerBuilder {
     /// Reads settings and channels from a `culvert.yaml`.
     pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.config_file = Some(path.into());
+        self.origin.file = Some(path.into());
+        self
+    }
+
+    /// Reloads the config file whenever it changes.
+    pub fn watch(mut self) -> Self {
+        self.watch = true;
         self
     }
 
@@ -67,59 +76,38 @@ impl ServerBuilder {
 
     /// Serves a channel written in Rust at `/push/{its name}`.
     pub fn channel(mut self, channel: Channel, source: HttpSource) -> Self {
-        self.channels.push((channel, source));
+        self.origin.steps.channels.push((channel.name().to_owned(), channel.0.format));
+        self.origin.channels.push((channel, source));
         self
     }
 
     /// Lets the config file use this processor, as `rust: its-name`.
     pub fn processor(mut self, processor: Processor) -> Self {
-        self.steps.processors.push(processor);
+        self.origin.steps.processors.push(processor);
         self
     }
 
     /// Lets the config file use this destination, as `rust: its-name`.
     pub fn destination(mut self, destination: Destination) -> Self {
-        self.steps.destinations.push(destination);
+        self.origin.steps.destinations.push(destination);
         self
     }
 
     /// Opens the database, recovers what an earlier run left, and starts delivering.
     pub async fn build(self) -> Result<Server, ServerError> {
         let setup = ServerError::Setup;
-        let loaded = self.config_file.as_ref().map(|file| Config::load(file, &self.steps));
-        let mut config = loaded.transpose()?.unwrap_or_default();
+        let watched = self
+            .origin
+            .file
+            .clone()
+            .filter(|_| self.watch)
+            .map(|file| (read_text(&file).ok(), file));
+        let config = self.origin.load()?;
         let listen = self.listen.clone().map(Address::try_from).transpose().map_err(setup)?;
         let location = self.location(&config).map_err(setup)?;
-        for (channel, source) in self.channels {
-            let source = senders::http::source(source);
-            let mut source =
-                source.map_err(|why| setup(format!("channel {:?}: {why}", channel.name())))?;
-            source.format = Some(channel.0.format);
-            config.channels.push(Served {
-                hosted: Hosted {
-                    channel,
-                    dedupe: None,
-                    redaction: None,
-                    retention: config.retention,
-                },
-                source,
-            });
-        }
-        let proposals = config.proposals(self.steps);
-        let (mut inlets, mut hosted) = (HashMap::new(), Vec::new());
-        for served in config.channels {
-            let name = served.hosted.channel.0.name.clone();
-            let inlet =
-                Inlet { channel: name.clone(), source: served.source, refusals: Arc::default() };
-            if inlets.insert(name.clone(), Arc::new(inlet)).is_some() {
-                return Err(setup(format!("two channels are named {name:?}")));
-            }
-            hosted.push(served.hosted);
-        }
-
-        if hosted.is_empty() {
-            return Err(setup("there are no `channels` to serve".into()));
-        }
+        let proposals = config.proposals(self.origin.steps.clone());
+        let live = Arc::new(Live::new(self.origin, &config));
+        let (hosted, sources) = live::split(config.channels);
         let store = SqlStore::open(location).await?;
         let admin_token = local::admin_token(self.admin_token, &config.folder.join(DATA_FOLDER))
             .map_err(setup)?;
@@ -139,20 +127,32 @@ impl ServerBuilder {
             buffer: limits.buffer,
             orphan_after: config.orphan_after,
             expression: limits.expression,
-            proposals,
         };
-        let engine = Engine::start(store, hosted, settings).await?;
+        let engine = Engine::start(store, hosted, proposals, settings).await?;
+        live.origin.steps.intake.set(Arc::downgrade(&engine) as _).ok();
+        let app = Arc::new(App {
+            engine,
+            inlets: Default::default(),
+            sources: Default::default(),
+            reload: live.clone(),
+            unproven: tokio::sync::Semaphore::new(limits.memory / 2).into(),
+            limits,
+            admin_token,
+            read_token,
+        });
+        live.connect(&app, sources);
+        live.tasks.spawn(alerts::run(app.clone(), live.clone()));
+        if let Some((loaded, file)) = watched {
+            live.tasks.spawn(live.stopping.clone().run_until_cancelled_owned(triggers::watch(
+                app.clone(),
+                file,
+                loaded,
+            )));
+        }
         Ok(Server {
-            tls: config.tls,
+            app,
+            live,
             public_url: config.public_url,
-            app: Arc::new(App {
-                engine,
-                inlets: inlets.into(),
-                unproven: tokio::sync::Semaphore::new(limits.memory / 2).into(),
-                limits,
-                admin_token,
-                read_token,
-            }),
             listen: listen.unwrap_or(config.listen),
             admin_listen: config.admin_listen,
             data_folder: config.folder.join(DATA_FOLDER),

@@ -55,7 +55,7 @@ pub async fn bind(Address(address): &Address) -> Result<(TcpListener, SocketAddr
 /// Returns once `stopping` is cancelled and the requests under way are answered.
 pub async fn serve(
     listener: TcpListener,
-    tls: Option<Arc<rustls::ServerConfig>>,
+    tls: Option<Arc<super::live::Live>>,
     router: Router,
     limits: Limits,
     stopping: CancellationToken,
@@ -70,7 +70,7 @@ pub async fn serve(
                     stream.set_nodelay(true).ok();
                     let (ticket, router, stopping) =
                         (Arc::new(ticket), router.clone(), stopping.child_token());
-                    match tls.clone() {
+                    match tls.as_ref().and_then(|it| it.tls.lock().clone()) {
                         None => tasks.spawn(converse(stream, ticket, router, limits, stopping)),
                         Some(tls) => tasks.spawn(async move {
                             let handshake =

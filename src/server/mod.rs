@@ -1,9 +1,12 @@
 //! Wires the engine and the HTTP interface together, from a config file or from code.
 
+mod alerts;
 mod builder;
 mod connections;
 mod listener;
+mod live;
 pub(crate) mod local;
+mod triggers;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -41,7 +44,7 @@ pub struct Server {
     app: Arc<App>,
     listen: Address,
     admin_listen: Option<Address>,
-    tls: Option<Arc<rustls::ServerConfig>>,
+    live: Arc<live::Live>,
     public_url: Option<WebUrl>,
     grace: Duration,
     data_folder: std::path::PathBuf,
@@ -58,9 +61,9 @@ impl Server {
         api::router(self.app.clone(), Audience::Everyone)
     }
 
-    /// Serves until SIGTERM or Ctrl-C, then stops cleanly.
+    /// Serves until SIGTERM or Ctrl-C, then stops cleanly. SIGHUP reloads the config file.
     pub async fn run(self) -> Result<(), ServerError> {
-        let signal = stop_signal()
+        let signal = triggers::signals(self.app.clone())
             .map_err(|error| ServerError::Setup(format!("cannot watch for signals: {error}")))?;
         self.bind().await?.run_until(signal).await;
         Ok(())
@@ -93,7 +96,18 @@ impl Server {
 
     /// Lets sends under way finish within the grace period, records them, and gives back the rest.
     pub async fn shutdown(self) {
-        self.app.engine.stop(Instant::now() + self.grace).await;
+        self.stop(Instant::now() + self.grace, async {}).await;
+    }
+
+    /// Stops taking messages in, waits for those that are on their way, and then for the engine.
+    async fn stop(&self, deadline: Instant, pushes: impl Future) {
+        self.live.stopping.cancel();
+        self.live.tasks.close();
+        self.app.engine.begin_stop();
+        tokio::time::timeout_at(deadline, async { tokio::join!(pushes, self.live.tasks.wait()) })
+            .await
+            .ok();
+        self.app.engine.stop(deadline).await;
     }
 }
 
@@ -113,29 +127,28 @@ impl BoundServer {
 
     /// Serves until `stop` ends, then stops cleanly.
     pub async fn run_until(self, stop: impl Future<Output = ()>) {
-        let Self {
-            server: Server { app, grace, data_folder, tls, public_url, .. },
-            listeners,
-            address,
-            admin_address,
-        } = self;
+        let Self { server, listeners, address, admin_address } = self;
+        let Server { app, live, grace, data_folder, public_url, .. } = &server;
         let (stopping, mut serving) = (CancellationToken::new(), tokio::task::JoinSet::new());
         // An admin address that only this machine can reach stays plain, since no certificate names it.
         let is_plain =
             |audience| audience == Audience::Operators && admin_address.ip().is_loopback();
         let mut urls = Vec::new();
         for ((listener, audience), address) in listeners.into_iter().zip([address, admin_address]) {
-            let tls = tls.clone().filter(|_| !is_plain(audience));
+            let tls =
+                Some(live.clone()).filter(|it| it.tls.lock().is_some() && !is_plain(audience));
             urls.push((if tls.is_some() { "https" } else { "http" }, address));
             let router = api::router(app.clone(), audience).fallback(api::no_such_route);
             serving.spawn(listener::serve(listener, tls, router, app.limits, stopping.clone()));
         }
         if let Some(((scheme, _), (admin_scheme, _))) = urls.first().zip(urls.last()) {
-            let named =
-                public_url.filter(|_| *scheme == "https" && urls.len() == 1).map(|it| it.origin());
+            let named = public_url
+                .as_ref()
+                .filter(|_| *scheme == "https" && urls.len() == 1)
+                .map(|it| it.origin());
             let local = |scheme, address| named.clone().unwrap_or(local::url(scheme, address));
             local::publish_addresses(
-                &data_folder,
+                data_folder,
                 [local(admin_scheme, admin_address), local(scheme, address)],
             );
             let (url, docs) =
@@ -144,26 +157,8 @@ impl BoundServer {
         }
         stop.await;
         tracing::info!(?grace, "stopping");
-        let deadline = Instant::now() + grace;
         stopping.cancel();
-        app.engine.begin_stop();
-        tokio::time::timeout_at(deadline, serving.join_all()).await.ok();
-        app.engine.stop(deadline).await;
+        server.stop(Instant::now() + *grace, serving.join_all()).await;
         tracing::info!("stopped");
     }
-}
-
-#[cfg(unix)]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

@@ -15,7 +15,7 @@ pub enum Fault {
     LoseCommitAnswers,
 }
 
-/// A TCP proxy in front of Postgres.
+/// A TCP proxy in front of Postgres or a broker.
 pub struct Cable {
     pub port: u16,
     fault: watch::Sender<Fault>,

@@ -2,8 +2,10 @@
 
 #![allow(dead_code, unused_imports, unused_macros, reason = "each suite uses its own share")]
 
+mod brokers;
 mod cable;
 mod client;
+mod ironmq;
 mod postgres;
 mod process;
 mod signing;
@@ -11,8 +13,10 @@ mod sink;
 
 use std::time::Duration;
 
+pub use brokers::{Broker, Kind, fill};
 pub use cable::{Cable, Fault};
 pub use client::{Client, Reply};
+pub use ironmq::IronMock;
 pub use postgres::{Postgres, free_port, unprivileged};
 pub use process::{ADMIN_TOKEN, Culvert, Site, Store};
 pub use rustix::process::Signal;

@@ -95,6 +95,15 @@ impl Site {
         command
     }
 
+    /// Runs a command to its end, and gives whether it succeeded and all that it wrote.
+    pub async fn run(&self, arguments: &[&str]) -> (bool, String) {
+        let output = self.command().args(arguments).stdin(Stdio::null()).output().await.unwrap();
+        (
+            output.status.success(),
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        )
+    }
+
     pub async fn start(&self) -> Culvert {
         Culvert::start(self.command())
             .await

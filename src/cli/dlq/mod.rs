@@ -2,6 +2,7 @@
 
 mod change;
 mod look;
+mod to_test;
 mod transfer;
 
 use std::process::ExitCode;
@@ -27,6 +28,13 @@ pub enum Command {
     /// Show one message, dead or not
     #[command(after_help = "Example:\n  culvert dlq show latest")]
     Show {
+        /// An id, or `latest` for the newest dead letter
+        #[arg(value_parser = client::id)]
+        id: String,
+    },
+    /// Print a dead letter, redacted, as a case for `culvert test`
+    #[command(after_help = "Example:\n  culvert dlq to-test latest >> culvert.test.yaml")]
+    ToTest {
         /// An id, or `latest` for the newest dead letter
         #[arg(value_parser = client::id)]
         id: String,
@@ -127,6 +135,9 @@ impl Command {
                 client
                     .show(&client.get(&format!("{path}/{id}"), &[]).await?, look::show_message)?;
             }
+            Self::ToTest { id } => to_test::print(super::json::Json(
+                &client.get(&format!("dead-letters/{id}"), &[]).await?,
+            ))?,
             Self::Clear { choice, purge } => choice.clear(&client, purge).await?,
             Self::Restore(choice) => choice.restore(&client).await?,
             Self::Export(export) => export.run(&client).await?,

@@ -1,7 +1,7 @@
 //! Reads settings types from the tree. The type decides what a scalar is, so `token: 0123` stays text.
 //!
-//! Every struct refuses unknown keys. A field renamed to `$kind` takes the one key that is not
-//! another field's, as an enum: that is how "the kind is the key" sits beside common settings.
+//! Every struct refuses unknown keys. A field renamed to `$kind` takes the keys that are not
+//! other fields', as an enum or a struct: that is how "the kind is the key" sits beside common settings.
 
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor, value::MapAccessDeserializer};
 
@@ -26,7 +26,7 @@ impl Reader {
     }
 
     fn text(place: Place, text: &str) -> Self {
-        Self::new(&Node { place, value: Value::Scalar(text.to_owned(), None) })
+        Self::new(&Node { place, value: Value::Scalar(text.to_owned(), None, false) })
     }
 
     /// Reads this node, and gives an error its place. An error that quotes a value which came from
@@ -34,7 +34,7 @@ impl Reader {
     fn seed<'de, S: de::DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Error> {
         let place = self.node.place;
         let filled = match &self.node.value {
-            Value::Scalar(text, Some(written)) if !text.is_empty() => {
+            Value::Scalar(text, Some(written), _) if !text.is_empty() => {
                 Some((format!("{text:?}"), format!("{written:?}")))
             }
             _ => None,
@@ -148,7 +148,7 @@ impl<'de> Deserializer<'de> for Reader {
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.node.value {
             Value::Null => visitor.visit_unit(),
-            Value::Scalar(text, _) => visitor.visit_string(text),
+            Value::Scalar(text, ..) => visitor.visit_string(text),
             Value::List(_) => self.deserialize_seq(visitor),
             Value::Map(_) => self.deserialize_map(visitor),
         }
@@ -189,10 +189,11 @@ impl<'de> Deserializer<'de> for Reader {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        visitor.visit_newtype_struct(self)
+        let json = (name == "$json").then(|| Self::text(self.node.place, &self.node.to_json()));
+        visitor.visit_newtype_struct(json.unwrap_or(self))
     }
 
     /// Only [`At`](super::At).
@@ -234,7 +235,7 @@ impl<'de> Deserializer<'de> for Reader {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let place = self.node.place;
+        let (place, siblings) = (self.node.place, self.siblings);
         let mut entries = self.entries()?;
         // Keys that start with `x-` are a place for anchors.
         entries.retain(|(key, _)| !key.text().is_some_and(|key| key.starts_with("x-")));
@@ -246,7 +247,7 @@ impl<'de> Deserializer<'de> for Reader {
             let kind = Self { node: Node { place, value: Value::Map(others) }, siblings: fields };
             readers.extend([Self::text(place, KIND), kind]);
         } else if let Some((key, _)) = others.first() {
-            return Err(unknown("key", key, fields));
+            return Err(unknown("key", key, &[fields, siblings].concat()));
         }
         readers.extend(known.iter().flat_map(|(key, value)| [Self::new(key), Self::new(value)]));
         visitor.visit_map(children(readers))

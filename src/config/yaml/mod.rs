@@ -2,17 +2,22 @@
 //! secret may hold any character and every error can say where it is.
 
 mod deserialize;
+mod json;
 mod parse;
+mod problems;
 mod variables;
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, de};
 
+pub use json::Json;
 pub use parse::parse;
-pub use variables::{Environment, Filled};
+pub use problems::every_problem;
+pub use variables::{Environment, Filled, Unset};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub struct Place {
     pub line: usize,
     pub column: usize,
@@ -27,8 +32,8 @@ pub struct Node {
 #[derive(Clone, Debug)]
 enum Value {
     Null,
-    /// The text, and how it was written if variables changed it.
-    Scalar(String, Option<String>),
+    /// The text, how it was written if variables changed it, and whether it had no quotes.
+    Scalar(String, Option<String>, bool),
     List(Vec<Node>),
     Map(Vec<(Node, Node)>),
 }
@@ -61,12 +66,40 @@ impl de::Error for Error {
 #[serde(rename = "$at")]
 pub struct At<T>(pub Place, pub T);
 
+impl<T: JsonSchema> JsonSchema for At<T> {
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
+}
+
 impl Node {
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Self)> {
+        let entries = if let Value::Map(entries) = &self.value { &entries[..] } else { &[] };
+        entries.iter().filter_map(|(key, value)| Some((key.text()?, value)))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.entries().find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    /// Tells whether a setting has changed.
+    pub fn fingerprint(node: Option<&Self>) -> i64 {
+        crate::channel::text::fingerprint(node.map(Self::to_json).unwrap_or_default().as_bytes())
+    }
+
     pub fn read<T: de::DeserializeOwned>(&self) -> Result<T, Error> {
         deserialize::read(self)
     }
 
     fn text(&self) -> Option<&str> {
-        if let Value::Scalar(text, _) = &self.value { Some(text) } else { None }
+        if let Value::Scalar(text, ..) = &self.value { Some(text) } else { None }
     }
 }

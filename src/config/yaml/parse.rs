@@ -10,7 +10,8 @@ const MAX_DEPTH: usize = 64;
 /// Aliases of aliases grow without bound.
 const MAX_NODES: usize = 1_000_000;
 
-pub fn parse(text: &str, environment: &mut Environment) -> Result<Node, Error> {
+/// The tree, with the problems that did not stop the parsing.
+pub fn parse(text: &str, environment: &mut Environment) -> Result<(Node, Vec<Error>), Error> {
     let mut tree = Tree::default();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
@@ -20,7 +21,10 @@ pub fn parse(text: &str, environment: &mut Environment) -> Result<Node, Error> {
         })?;
         tree.take(event, place(&span.start), environment)?;
     }
-    Ok(tree.root.unwrap_or(Node { place: Place { line: 1, column: 1 }, value: Value::Null }))
+    Ok((
+        tree.root.unwrap_or(Node { place: Place { line: 1, column: 1 }, value: Value::Null }),
+        tree.problems,
+    ))
 }
 
 fn place(marker: &Marker) -> Place {
@@ -34,6 +38,7 @@ struct Tree {
     /// With how many nodes each holds.
     anchors: HashMap<usize, (Node, usize)>,
     nodes: usize,
+    problems: Vec<Error>,
 }
 
 struct Open {
@@ -59,14 +64,17 @@ impl Tree {
                 );
             }
             Event::Scalar { value, style, anchor_id, .. } => {
-                let null = matches!(style, ScalarStyle::Plain { .. })
-                    && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
+                let plain = matches!(style, ScalarStyle::Plain { .. });
+                let null = plain && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
                 let siblings =
                     self.open.last().map(|parent| &parent.children[..]).unwrap_or_default();
                 let key = siblings.last().and_then(Node::text).unwrap_or_default();
-                let filled = environment.fill(key, &value).map_err(|why| place.error(why))?;
+                let filled = environment.fill(key, &value).unwrap_or_else(|why| {
+                    self.problems.push(place.error(why));
+                    value.to_string()
+                });
                 let written = (filled != value).then(|| value.into_owned());
-                let value = if null { Value::Null } else { Value::Scalar(filled, written) };
+                let value = if null { Value::Null } else { Value::Scalar(filled, written, plain) };
                 (Node { place, value }, anchor_id, nodes_before)
             }
             Event::Alias { anchor_id, .. } => {
@@ -99,8 +107,11 @@ impl Tree {
                     return Ok(());
                 };
                 let is_list = matches!(event, Event::SequenceEnd { .. });
-                let value =
-                    if is_list { Value::List(children) } else { Value::Map(entries(children)?) };
+                let value = if is_list {
+                    Value::List(children)
+                } else {
+                    Value::Map(entries(children, &mut self.problems)?)
+                };
                 (Node { place, value }, anchor, nodes_before)
             }
             _ => return Ok(()),
@@ -119,7 +130,7 @@ impl Tree {
 }
 
 /// Pairs keys with values, and resolves `<<`.
-fn entries(children: Vec<Node>) -> Result<Vec<(Node, Node)>, Error> {
+fn entries(children: Vec<Node>, problems: &mut Vec<Error>) -> Result<Vec<(Node, Node)>, Error> {
     let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
@@ -132,7 +143,7 @@ fn entries(children: Vec<Node>) -> Result<Vec<(Node, Node)>, Error> {
             (Some("<<"), Value::List(maps)) => merged.extend(maps),
             (Some("<<"), other) => merged.push(Node { place: value.place, value: other }),
             (Some(name), _) if !seen.insert(name.to_owned()) => {
-                return Err(key.place.error(format!("the key `{name}` stands twice")));
+                problems.push(key.place.error(format!("the key `{name}` stands twice")));
             }
             (_, inner) => {
                 // A map or nothing starts on the line after its key, which is the better place to point at.

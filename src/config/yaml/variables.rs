@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 
+/// Valid as a host and as base64.
+const STAND_IN: &str = "unsetvariable000";
+
 /// What each value with a variable in it came to, by its key and its text as written.
 pub type Filled = HashMap<(String, String), String>;
 
@@ -10,17 +13,30 @@ pub struct Environment<'a> {
     /// Every variable's value that was filled in. Any of them may be a secret.
     pub used: Vec<String>,
     pub filled: Filled,
-    /// Whether a variable that is not set stands as a mask, in place of being an error.
-    pub masks_unset: bool,
+    pub unset: Unset,
+}
+
+/// What a variable that is not set comes to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unset {
+    Error,
+    Mask,
+    /// Something that is valid where it stands, for a run that sends nothing.
+    StandIn,
+    /// The file has no variables, so `${` is text.
+    Literal,
 }
 
 impl<'a> Environment<'a> {
     pub fn new(lookup: &'a dyn Fn(&str) -> Option<String>) -> Self {
-        Self { lookup, used: Vec::new(), filled: Filled::new(), masks_unset: false }
+        Self { lookup, used: Vec::new(), filled: Filled::new(), unset: Unset::Error }
     }
 
     /// Fills in the value of `key`.
     pub fn fill(&mut self, key: &str, text: &str) -> Result<String, String> {
+        if self.unset == Unset::Literal {
+            return Ok(text.to_owned());
+        }
         if !text.contains("${") {
             // Taken literally, it would be a token that anyone can guess.
             let name = text.trim_start_matches("Bearer ").strip_prefix('$').unwrap_or_default();
@@ -34,6 +50,8 @@ impl<'a> Environment<'a> {
         let written = (key.to_owned(), text.to_owned());
         let filled =
             self.filled.get(&written).cloned().map_or_else(|| self.substitute(text), Ok)?;
+        let needs_scheme = key.ends_with("url") && filled.starts_with(STAND_IN);
+        let filled = if needs_scheme { format!("http://{filled}") } else { filled };
         self.filled.insert(written, filled.clone());
         Ok(filled)
     }
@@ -73,7 +91,8 @@ impl<'a> Environment<'a> {
                 self.used.push(value.clone());
                 Ok(value)
             }
-            (None, None) if self.masks_unset => Ok(crate::channel::PLACEHOLDER.into()),
+            (None, None) if self.unset == Unset::Mask => Ok(crate::channel::PLACEHOLDER.into()),
+            (None, None) if self.unset == Unset::StandIn => Ok(STAND_IN.into()),
             (_, Some(default)) => Ok(default.to_owned()),
             _ => Err(format!("the environment variable {name} is not set")),
         }

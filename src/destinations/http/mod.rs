@@ -1,8 +1,7 @@
 //! `http`: sends each message as the body of a request.
 
-mod auth;
+mod body;
 mod reply;
-mod target;
 
 use std::{collections::HashMap, path::Path, time::Duration};
 
@@ -18,15 +17,18 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::{
-    channel::{Context, Deliver, Mask, PLACEHOLDER, Preview, Receipt, StepError, text},
-    expr::Limits,
-    net::{Client, tls::ClientSettings},
+    call::{
+        auth::{self, Auth},
+        target::{self, Header, Url},
+    },
+    channel::{Context, Deliver, Mask, PLACEHOLDER, Preview, Receipt, StepError, Trace, text},
+    expr::{Limits, Template},
+    net::{Client, tls::Tls},
     setting::{self, Secrets, is_credential},
     signature::{Keys, Scheme},
 };
-use auth::Auth;
+use body::Body;
 use reply::Judge;
-use target::{Header, Url};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const SHORTEST_SECRET: usize = 6;
@@ -52,6 +54,10 @@ pub struct Settings {
     #[serde(default)]
     #[schemars(with = "IndexMap<String, String>")]
     headers: IndexMap<setting::Header, Header>,
+    /// Sends these fields as a form, in place of the content.
+    form: Option<IndexMap<String, Template>>,
+    /// Sends this text, in place of the content. Values are escaped for the Content-Type in `headers`.
+    text: Option<Template>,
     /// The sender's headers to pass on.
     #[serde(default)]
     #[schemars(with = "setting::Texts")]
@@ -60,7 +66,8 @@ pub struct Settings {
     /// Signs each request as Standard Webhooks does. One, or a list while you rotate.
     signing_secret: Option<Secrets>,
     #[serde(default)]
-    tls: ClientSettings,
+    #[schemars(!default)]
+    pub tls: Tls,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -89,6 +96,7 @@ pub struct Http {
     method: Method,
     url: Url,
     headers: Vec<(HeaderName, Header)>,
+    body: Body,
     forwarded: Vec<HeaderName>,
     auth: Option<Auth>,
     signing: Option<(Scheme, Keys)>,
@@ -98,8 +106,30 @@ pub struct Http {
 
 impl Http {
     pub fn new(settings: Settings, around: Surroundings) -> Result<Self, String> {
-        let Settings { url, method, headers, forward_headers, auth, signing_secret, tls } =
-            settings;
+        let Settings {
+            url,
+            method,
+            headers,
+            form,
+            text,
+            forward_headers,
+            auth,
+            signing_secret,
+            tls,
+        } = settings;
+        let declared =
+            headers.get(&setting::Header(header::CONTENT_TYPE)).and_then(Header::constant);
+        let body = match (form, text) {
+            (None, None) => Body::Content,
+            (Some(form), None) => Body::Form(
+                form.into_iter().map(|(name, it)| (name, it.with_limits(around.limits))).collect(),
+            ),
+            (None, Some(text)) => Body::Text(
+                text.with_limits(around.limits),
+                declared.unwrap_or_default().to_lowercase(),
+            ),
+            _ => return Err("give either `form` or `text`".into()),
+        };
         let (tls, forwarded) =
             (tls.within(around.folder), Vec::from_iter(forward_headers.into_iter().map(|it| it.0)));
         let kept_back = |name: &&HeaderName| {
@@ -122,6 +152,7 @@ impl Http {
             headers.into_iter().map(|(name, value)| (name.0, value.with_limits(around.limits)));
         Ok(Self {
             client: Client::new(url.origin.clone(), around.timeout, &tls)?,
+            body,
             forwarded,
             auth,
             signing: signing_secret
@@ -143,7 +174,8 @@ impl Http {
     }
 
     async fn request(&self, cx: &Context) -> Result<Request<Full<bytes::Bytes>>, StepError> {
-        let content = cx.message().content();
+        let made = self.body.render(cx).await?;
+        let content = made.as_ref().unwrap_or(cx.message().content());
         let mut request = Request::new(Full::new(content.bytes().clone()));
         *request.method_mut() = self.method.clone();
         *request.uri_mut() = self.url.render(cx).await.map_err(|error| error.about("url"))?;
@@ -153,6 +185,9 @@ impl Http {
         headers.insert(header::CONTENT_TYPE, target::header_value(content.content_type())?);
         headers.insert(IDEMPOTENCY_KEY, target::header_value(&cx.idempotency_key())?);
         headers.insert(header::USER_AGENT, Client::USER_AGENT);
+        for (name, value) in Trace::of(cx.message()).into_iter().flat_map(Trace::fields) {
+            headers.insert(name, target::header_value(&value)?);
+        }
         if !self.forwarded.is_empty() {
             let received: HashMap<String, String> =
                 cx.metadata("headers").ok().flatten().unwrap_or_default();
@@ -260,6 +295,7 @@ impl Deliver for Http {
             method: Some(self.method.to_string()),
             url: Some(text::excerpt(&mask.apply(&url), 2048)),
             headers: shown.collect(),
+            content: self.body.render(cx).await?,
             // Sixteen bits tell a change, and are too few to tell a secret.
             headers_digest: Some(
                 text::fingerprint(&configured.collect::<Vec<&[u8]>>().join(&0)) as u16

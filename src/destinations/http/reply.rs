@@ -62,7 +62,7 @@ impl Judge {
         };
         let retried = match &self.retry_on {
             Some(statuses) => statuses.contains(&status),
-            None => matches!(status, 408 | 425 | 429 | 500..),
+            None => StepError::is_passing(status),
         };
         let error =
             if retried { StepError::transient(message) } else { StepError::rejected(message) };

@@ -83,7 +83,7 @@ impl Engine {
         let proposed = self.propose(request.config.clone()).await?;
         let known = |name: &Name| match &proposed {
             Some(channels) => channels.iter().any(|it| it.destination(name).is_some()),
-            None => self.routes.values().any(|it| it.channel.destination(name).is_some()),
+            None => self.routes.all().iter().any(|it| it.channel.destination(name).is_some()),
         };
         if let Some(unknown) =
             request.resend.iter().chain(&request.destinations).flatten().find(|name| !known(name))

@@ -25,8 +25,7 @@ const LONGEST_REST: Duration = Duration::from_secs(600);
 
 pub async fn run(engine: Arc<Engine>, lane: Lane) {
     let (mut seen, mut rest) = (0, SHORTEST_REST);
-    loop {
-        sleep(rest).await;
+    while lane.route.replaced.run_until_cancelled(sleep(rest)).await.is_some() {
         let succeeded_at = lane.succeeded_at.load(Relaxed);
         if succeeded_at == seen || lane.is_paused() || lane.breaker.outage().is_some() {
             continue;

@@ -28,7 +28,7 @@ impl Engine {
 
     /// The values of a record that may not be shown.
     pub async fn mask_of(&self, record: &Record) -> Mask {
-        match self.routes.get(record.message.channel()).map(|route| &route.redaction) {
+        match self.routes.get(record.message.channel()).map(|route| route.redaction.clone()) {
             Some(Some(redaction)) => redaction.mask_of(record).await,
             None if self.needs_reveal(record) => Mask::Everything,
             _ => Mask::Nothing,

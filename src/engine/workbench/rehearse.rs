@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use utoipa::ToSchema;
@@ -11,8 +10,8 @@ use utoipa::ToSchema;
 use super::ReplayRequest;
 use crate::{
     channel::{
-        Channel, Content, Context, Delivery, DeliveryStatus, Destination, Mask, Name, Observer,
-        PROCESSORS, Preview, Record, Status, Work,
+        Channel, Content, Context, Delivery, DeliveryStatus, Mask, Name, PROCESSORS, Preview,
+        Record, Rehearsed, Status,
     },
     engine::{Engine, EngineError},
     expr::{Difference, Redaction, diff},
@@ -78,29 +77,12 @@ pub struct Request {
     content: Option<Box<RawValue>>,
 }
 
-#[derive(Default)]
-struct Stage {
-    results: Mutex<Vec<(Name, Delivery)>>,
-    previews: Mutex<IndexMap<Name, Preview>>,
-}
-
-impl Observer for Stage {
-    fn settled(&self, name: &Name, delivery: Delivery) {
-        self.results.settled(name, delivery);
-    }
-
-    async fn send(&self, destination: &Destination, work: &mut Work) {
-        let preview = destination.preview(work).await;
-        self.previews.lock().extend(preview.map(|preview| (destination.name.clone(), preview)));
-    }
-}
-
 impl Engine {
     pub async fn propose(
         &self,
         config: Option<String>,
     ) -> Result<Option<Vec<Channel>>, EngineError> {
-        let (Some(config), proposals) = (config, self.settings.proposals.clone()) else {
+        let (Some(config), proposals) = (config, self.proposals.lock().clone()) else {
             return Ok(None);
         };
         let channels = tokio::task::spawn_blocking(move || proposals(&config))
@@ -121,8 +103,9 @@ impl Engine {
             Some(channels) => channels
                 .iter()
                 .find(|it| *it.name() == *name)
+                .cloned()
                 .ok_or(EngineError::NoSuchChannel(name.clone()))?,
-            None => &self.route(&name)?.channel,
+            None => self.route(&name)?.channel.clone(),
         };
         if let Some(unknown) = request
             .options
@@ -145,13 +128,14 @@ impl Engine {
             record.edit = Some(self.repaired(&record, repair).await.map_err(EngineError::Invalid)?);
         }
         // Today's redaction holds, whatever a proposed config says.
-        let redaction = self.routes.get(&name).and_then(|route| route.redaction.as_deref());
-        let shown = Shown { redaction, mask: earlier_mask.and(&self.mask_of(&record).await) };
+        let redaction = self.routes.get(&name).and_then(|route| route.redaction.clone());
+        let shown = Shown {
+            redaction: redaction.as_deref(),
+            mask: earlier_mask.and(&self.mask_of(&record).await),
+        };
 
-        let stage = Stage::default();
-        channel.attempt(&record, &parts, &request.options, &stage).await;
-        let (mut results, mut previews): (IndexMap<_, _>, _) =
-            (stage.results.into_inner().into_iter().collect(), stage.previews.into_inner());
+        let Rehearsed { mut results, mut previews } =
+            channel.rehearse(&record, &parts, &request.options).await;
         let stopped =
             results.shift_remove(PROCESSORS).filter(|run| run.status != DeliveryStatus::Delivered);
         let mut destinations = IndexMap::new();
@@ -259,6 +243,11 @@ impl Shown<'_> {
             .into_iter()
             .map(|(name, value)| (name, self.mask.apply(&value)))
             .collect();
+        // Redaction's paths do not fit what a destination makes of the content, so that is not shown then.
+        let content = preview
+            .content
+            .filter(|_| self.redaction.is_none() && self.mask.is_nothing())
+            .unwrap_or(content);
         let content = content.to_json().ok().and_then(|json| serde_json::from_slice(&json).ok());
         Plan {
             outcome: Outcome::Send,

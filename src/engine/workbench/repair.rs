@@ -25,7 +25,7 @@ impl Engine {
     ) -> Result<Content, String> {
         let mut start = record.start();
         let redaction =
-            self.routes.get(record.message.channel()).and_then(|route| route.redaction.as_ref());
+            self.routes.get(record.message.channel()).and_then(|route| route.redaction.clone());
         let mask = self.mask_of(record).await;
         let json = match (repair, redaction) {
             (Repair::Patch(patch), _) => {

@@ -179,13 +179,13 @@ impl Engine {
             return Ok(record);
         }
         let parts = [PROCESSORS.into()];
-        check_not_paused(route, &parts)?;
+        check_not_paused(&route, &parts)?;
         let event = request.reopen(&mut record)?;
         let (key_generation, size) =
             (record.parts[0].progress.key_generation, record.message.size());
         let claim =
             self.claim(record.id(), Action::Reopen { key_generation, size }.noted(event)).await?;
-        Ok(claim.attempt(route, record, &parts, request).await)
+        Ok(claim.attempt(&route, record, &parts, request).await)
     }
 }
 
@@ -221,7 +221,7 @@ impl Claim<'_> {
             return Ok(record);
         }
         if request.job.is_some() {
-            check_not_paused(route, &parts)?;
+            check_not_paused(&route, &parts)?;
         }
         if let Some(repair) =
             request.repair.as_ref().filter(|_| request.done(&record, EventAction::Edit).is_none())
@@ -237,7 +237,7 @@ impl Claim<'_> {
         let event = request.event(EventAction::Replay);
         engine.inbox.tell(term, id, Action::Note(event.clone(), None), Then::Nothing);
         record.note(event);
-        Ok(self.attempt(route, record, &parts, request).await)
+        Ok(self.attempt(&route, record, &parts, request).await)
     }
 
     async fn attempt(

@@ -48,9 +48,9 @@ impl Engine {
         reveal: Option<Option<String>>,
     ) -> Result<impl Stream<Item = Result<Bytes, EngineError>>, EngineError> {
         // Refused before the first byte, while there is still a status to say it with.
-        for (name, _) in
-            self.routes.iter().filter(|(_, route)| reveal.is_none() && route.redaction.is_some())
-        {
+        let routes = self.routes.all();
+        for route in routes.iter().filter(|it| reveal.is_none() && it.redaction.is_some()) {
+            let name = &route.channel.0.name;
             let filter = Filter { channel: Some(name.clone()), ..query.filter.clone() };
             let chosen = query.filter.channel.as_ref().is_none_or(|channel| channel == name);
             if chosen

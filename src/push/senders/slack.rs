@@ -21,7 +21,7 @@ pub fn source(settings: SecretSettings) -> Result<Source, String> {
         stamp: Some(Stamp::Header(HeaderName::from_static("x-slack-request-timestamp"))),
         ..Scheme::in_header(HeaderName::from_static("x-slack-signature"))
     };
-    Ok(Source::new(None, Slack(settings.signed(scheme)?)))
+    Ok(Source { has_forms: true, ..Source::new(None, Slack(settings.signed(scheme)?)) })
 }
 
 struct Slack(Signed);

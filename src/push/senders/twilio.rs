@@ -39,8 +39,8 @@ pub fn source(settings: Settings, around: &Surroundings) -> Result<Source, Strin
     let keys =
         |it: Secrets| [Algorithm::Sha1, Algorithm::Sha256].map(|hash| Keys::new(hash, it.iter()));
     let url = PublicUrl::new(settings.public_url, around)?;
-    Ok(Source::new(None, Twilio { keys: settings.secret.map(keys), url })
-        .also_taking(&[Method::GET]))
+    let source = Source::new(None, Twilio { keys: settings.secret.map(keys), url });
+    Ok(Source { has_forms: true, ..source.also_taking(&[Method::GET]) })
 }
 
 struct Twilio {

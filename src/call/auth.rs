@@ -14,7 +14,7 @@ use tokio::{sync::Mutex, time::Instant};
 
 use crate::{
     channel::{StepError, text},
-    net::{Endpoint, WebUrl, tls::ClientSettings},
+    net::{Endpoint, WebUrl, tls::Tls},
 };
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
@@ -72,7 +72,7 @@ impl Auth {
     /// Adds to `secrets` what a receiver must not be able to echo into a dead letter.
     pub fn new(
         settings: Settings,
-        tls: &ClientSettings,
+        tls: &Tls,
         timeout: Duration,
         secrets: &mut Vec<String>,
     ) -> Result<Self, String> {
@@ -101,7 +101,7 @@ impl Auth {
         }
         secrets.push(secret.to_owned());
         // A token server is often public where the receiver has a private authority.
-        let tls = &ClientSettings { also_system: true, ..tls.clone() };
+        let tls = &Tls { also_system: true, ..tls.clone() };
         Ok(Self::Oauth2(Box::new(Oauth2 {
             // Short of the send's own deadline, so that it is known that nothing was sent.
             endpoint: Endpoint::new(grant.token_url, tls, timeout / 3, MAX_ANSWER_BYTES)?,

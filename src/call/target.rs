@@ -4,20 +4,17 @@ use hyper::{
     Uri,
     header::{HeaderName, HeaderValue},
 };
-use percent_encoding::{
-    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
-};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    channel::{Context, StepError},
+    channel::{Context, StepError, text},
     expr::{Limits, Piece, Template},
     net::WebUrl,
     setting::is_credential,
 };
 
-const IN_VALUES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// What a browser would escape in a URL that someone typed.
 const IN_LITERALS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 const MAX_HEADER_BYTES: usize = 16 << 10;
@@ -81,7 +78,7 @@ impl Url {
                 Piece::Literal(text) => url.extend(utf8_percent_encode(text, IN_LITERALS)),
                 Piece::Value(value) => {
                     value_starts.push(url.len());
-                    url.extend(utf8_percent_encode(&value, IN_VALUES));
+                    url.extend(utf8_percent_encode(&value, text::IN_URLS));
                 }
             }
         }
@@ -130,6 +127,10 @@ impl Header {
         Self { template: self.template.with_limits(limits), ..self }
     }
 
+    pub fn constant(&self) -> Option<&str> {
+        self.template.constant()
+    }
+
     pub fn secrets(&self, name: &HeaderName) -> Option<String> {
         let value = self.template.constant().filter(|_| is_credential(name.as_str()))?;
         value.split_whitespace().last().map(str::to_owned)
@@ -139,14 +140,7 @@ impl Header {
         if let Some(value) = &self.constant {
             return Ok(value.clone());
         }
-        let mut text = String::new();
-        for piece in self.template.pieces(cx).await? {
-            text += match &piece {
-                Piece::Literal(literal) => literal,
-                Piece::Value(value) => value.as_str(),
-            };
-        }
-        header_value(&text)
+        header_value(&self.template.render(cx, |value| value).await?)
     }
 }
 

@@ -1,0 +1,4 @@
+//! What `http` destinations and `lookup` share: a request's URL, headers and credentials.
+
+pub mod auth;
+pub mod target;

@@ -1,0 +1,65 @@
+//! A body made from templates, in place of the message's content.
+
+use indexmap::IndexMap;
+
+use crate::{
+    channel::{Content, Context, Format, StepError},
+    expr::Template,
+};
+
+pub enum Body {
+    Content,
+    Form(IndexMap<String, Template>),
+    /// With the Content-Type that the config gives it, in lower case.
+    Text(Template, String),
+}
+
+impl Body {
+    pub async fn render(&self, cx: &Context) -> Result<Option<Content>, StepError> {
+        Ok(match self {
+            Self::Content => None,
+            Self::Form(fields) => {
+                let mut pairs = Vec::new();
+                for (name, template) in fields {
+                    pairs.push((
+                        name,
+                        template.render(cx, |value| value).await.map_err(|it| it.about(name))?,
+                    ));
+                }
+                Some(Content::new(Format::Form, serde_urlencoded::to_string(pairs)?, None))
+            }
+            Self::Text(template, content_type) => {
+                let text = template.render(cx, |value| escaped(value, content_type)).await;
+                Some(Content::new(Format::Text, text.map_err(|it| it.about("text"))?, None))
+            }
+        })
+    }
+}
+
+/// So that a value stays one value in a body of this type.
+fn escaped(value: String, content_type: &str) -> String {
+    let replaced = |table: &[(char, &str)]| {
+        table.iter().fold(value.clone(), |text, (from, to)| text.replace(*from, to))
+    };
+    let is = |kind| content_type.contains(kind);
+    if is("json") {
+        let quoted = serde_json::Value::from(value).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    } else if is("hl7") {
+        replaced(&[
+            ('\\', r"\E\"),
+            ('|', r"\F\"),
+            ('^', r"\S\"),
+            ('&', r"\T\"),
+            ('~', r"\R\"),
+            ('\r', r"\X0D\"),
+            ('\n', r"\X0A\"),
+        ])
+    } else if is("xml") || is("html") {
+        replaced(&[('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")])
+    } else if is("urlencoded") {
+        form_urlencoded::byte_serialize(value.as_bytes()).collect()
+    } else {
+        value
+    }
+}
