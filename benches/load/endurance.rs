@@ -14,7 +14,7 @@ use crate::{
 
 /// One destination hangs until a million messages wait for it, and then recovers.
 pub async fn backlog(store: Store) {
-    let [live, ..] = standard::culvert(store).await;
+    let [live, ..] = standard::culvert(store, crate::shape::Shape::STANDARD).await;
     let (traffic, events) = (Traffic::new(), setting("EVENTS", 1_000_000));
     let site = Site::new(store, &traffic.config());
     let server = site.start().await;

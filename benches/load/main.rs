@@ -5,13 +5,18 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod cases;
 mod endurance;
 mod proxy;
+mod pulled;
+mod shape;
 mod standard;
+mod surroundings;
 mod traffic;
 mod usage;
 mod workbench;
 
+use shape::Shape;
 use support::Store;
 
 fn main() {
@@ -27,20 +32,25 @@ fn main() {
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let scenario = *arguments.first().unwrap_or(&"standard");
-        if scenario == "standard" {
-            return standard::compare(&stores).await;
+        let compared = [
+            ("standard", Shape::STANDARD),
+            ("signed", Shape::SIGNED),
+            ("slow-disk", Shape { slow_sync: true, connections: 256, ..Shape::STANDARD }),
+        ];
+        if let Some((_, shape)) = compared.iter().find(|(name, _)| *name == scenario) {
+            return standard::compare(&stores, *shape).await;
         }
         for store in stores {
             match scenario {
+                "cases" => cases::run(store).await,
+                "pulled" => pulled::run(store).await,
                 "backlog" => endurance::backlog(store).await,
                 "workbench" => workbench::run(store).await,
                 "kills" => endurance::kills(store).await,
                 "steady" => endurance::steady(store).await,
                 "snapshot" if store == Store::Postgres => endurance::snapshot().await,
                 "snapshot" => {}
-                _ => panic!(
-                    "the scenarios are standard, backlog, workbench, kills, steady and snapshot"
-                ),
+                _ => panic!("docs/performance.md lists the scenarios"),
             }
         }
     });

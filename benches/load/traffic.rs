@@ -14,9 +14,14 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use crate::support::channel;
+use tokio_rustls::{TlsConnector, rustls};
 
-const MARK: &str = "evt_";
+use crate::{
+    shape::{SECRET, Shape},
+    support::hmac256,
+};
+
+pub const MARK: &str = "evt_";
 const DIGITS: usize = 10;
 /// With no arrival for this long, what is still owed counts as lost.
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -73,7 +78,11 @@ pub enum Mood {
 }
 
 pub struct Traffic {
-    pub urls: [String; 2],
+    pub shape: Shape,
+    /// Trusted by the senders, who then speak TLS.
+    pub certificate: Option<rcgen::Certificate>,
+    /// The third is not in the ledger.
+    pub urls: [String; 3],
     pub ledger: Arc<Mutex<Ledger>>,
     /// Of the second receiver.
     pub mood: watch::Sender<Mood>,
@@ -82,9 +91,13 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn new() -> Self {
+        Self::of(Shape::STANDARD)
+    }
+
+    pub fn of(shape: Shape) -> Self {
         let (ledger, mood, mut receivers) =
             (Arc::<Mutex<Ledger>>::default(), watch::Sender::new(Mood::Healthy), JoinSet::new());
-        let urls = [0, 1].map(|which| {
+        let urls = [0, 1, 2].map(|which| {
             let socket = TcpSocket::new_v4().unwrap();
             socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
             let (url, listener) =
@@ -92,34 +105,53 @@ impl Traffic {
             let (ledger, mood) = (ledger.clone(), mood.subscribe());
             receivers.spawn(async move {
                 while let Ok((stream, _)) = listener.accept().await {
-                    tokio::spawn(receive(stream, which, ledger.clone(), mood.clone()));
+                    tokio::spawn(receive(stream, shape, which, ledger.clone(), mood.clone()));
                 }
             });
             url
         });
-        Self { urls, ledger, mood, _receivers: receivers }
+        Self { shape, certificate: None, urls, ledger, mood, _receivers: receivers }
     }
 
-    /// The standard workload's channel.
     pub fn config(&self) -> String {
-        let [a, b] = &self.urls;
-        channel(&format!(
-            "processors:
-  - {{ name: orders-only, filter: .type == \"order.created\" }}
-  - name: reshape
-    transform: '{{event_id: .id, kind: .type, email: .user.email, amount_cents: (.amount * 100 | round), items, note}}'
-destinations:
-  a: {{ http: {{ url: '{a}' }} }}
-  b: {{ http: {{ url: '{b}' }} }}"
-        ))
+        self.shape.config(&self.urls)
     }
 
+    /// `url` may be several, with spaces between them.
     pub async fn push(&self, url: &str, load: Load) {
         let load = Load { events: load.events + self.ledger.lock().events.len(), ..load };
-        let (address, end) = (url.trim_start_matches("http://"), Instant::now() + load.time);
-        let senders =
-            (0..load.connections).map(|_| send(address.to_owned(), load, end, self.ledger.clone()));
+        let (addresses, end) = (
+            url.split(' ').map(|it| it.rsplit('/').next().unwrap()).cycle(),
+            Instant::now() + load.time,
+        );
+        let tls = self.certificate.as_ref().map(|certificate| {
+            let mut roots = rustls::RootCertStore::empty();
+            roots.add(certificate.der().clone()).unwrap();
+            #[allow(deprecated, reason = "the same provider as the binary")]
+            let config = rustls::ClientConfig::builder();
+            TlsConnector::from(Arc::new(config.with_root_certificates(roots).with_no_client_auth()))
+        });
+        let event = Arc::new(self.shape.event());
+        let sender = |address: &str| {
+            send(
+                address.to_owned(),
+                tls.clone(),
+                (self.shape, event.clone()),
+                load,
+                end,
+                self.ledger.clone(),
+            )
+        };
+        let senders = addresses.take(load.connections).map(sender);
         senders.collect::<JoinSet<_>>().join_all().await;
+    }
+
+    /// The next event, which counts as acknowledged.
+    pub fn owe(&self, (head, tail): &(String, String)) -> String {
+        let ledger = &mut *self.ledger.lock();
+        ledger.events.push((true, [0; 2]));
+        ledger.owed.iter_mut().for_each(|owed| *owed += 1);
+        format!("{head}{:0DIGITS$}{tail}", ledger.events.len() - 1)
     }
 
     /// Waits until these receivers have every acknowledged event.
@@ -138,6 +170,7 @@ destinations:
 
 async fn receive(
     stream: TcpStream,
+    shape: Shape,
     which: usize,
     ledger: Arc<Mutex<Ledger>>,
     mood: watch::Receiver<Mood>,
@@ -157,8 +190,11 @@ async fn receive(
                 .body(format!("order {}: {why}", fastrand::u32(..)).into())
                 .unwrap());
         }
-        let shaped =
-            str::from_utf8(&body).ok().filter(|text| text.contains("\"amount_cents\":40950"));
+        if !shape.receiver_time.is_zero() {
+            sleep(shape.receiver_time).await;
+        }
+        let start = str::from_utf8(&body[..body.len().min(200)]).ok().filter(|_| which < 2);
+        let shaped = start.filter(|text| !shape.jq || text.contains("\"amount_cents\":40950"));
         if let Some((_, rest)) = shaped.and_then(|text| text.split_once(MARK)) {
             let ledger = &mut *ledger.lock();
             let (acked, times) = &mut ledger.events[rest[..DIGITS].parse::<usize>().unwrap()];
@@ -175,25 +211,25 @@ async fn receive(
         .ok();
 }
 
-/// An order of about 1 KB, split where its number goes.
-fn event() -> (String, String) {
-    let item = |n| {
-        format!(
-            r#"{{"sku":"PART-{n:04}","name":"A part from the catalogue {n}","qty":{n},"price":19.5}}"#
-        )
-    };
-    let (items, note) =
-        ((1..=6).map(item).collect::<Vec<_>>().join(","), "leave at the door ".repeat(20));
-    let user = r#"{"id":1001,"email":"buyer@example.test","name":"Example Buyer"}"#;
-    let rest = format!(
-        r#"","type":"order.created","ts":"2027-01-01T00:00:00Z","user":{user},"amount":409.5,"currency":"EUR","items":[{items}],"note":"{note}"}}"#
-    );
-    (format!(r#"{{"id":"{MARK}"#), rest)
+async fn converse(
+    stream: impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send + 'static,
+) -> hyper::client::conn::http1::SendRequest<Full<Bytes>> {
+    let (sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.unwrap();
+    tokio::spawn(connection);
+    sender
 }
 
-async fn send(address: String, load: Load, end: Instant, ledger: Arc<Mutex<Ledger>>) {
+async fn send(
+    address: String,
+    tls: Option<TlsConnector>,
+    (shape, event): (Shape, Arc<(String, String)>),
+    load: Load,
+    end: Instant,
+    ledger: Arc<Mutex<Ledger>>,
+) {
     let ((head, tail), mut next) =
-        (event(), Instant::now() + load.interval.mul_f64(fastrand::f64()));
+        (&*event, Instant::now() + load.interval.mul_f64(fastrand::f64()));
     let going = || Instant::now() < end && ledger.lock().events.len() < load.events;
     while going() {
         let Ok(stream) = TcpStream::connect(&address).await else {
@@ -201,9 +237,12 @@ async fn send(address: String, load: Load, end: Instant, ledger: Arc<Mutex<Ledge
             continue;
         };
         stream.set_nodelay(true).ok();
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.unwrap();
-        tokio::spawn(connection);
+        let mut sender = match &tls {
+            Some(tls) => {
+                converse(tls.connect("localhost".try_into().unwrap(), stream).await.unwrap()).await
+            }
+            None => converse(stream).await,
+        };
         while sender.ready().await.is_ok() && going() {
             if !load.interval.is_zero() {
                 sleep_until(next).await;
@@ -211,15 +250,23 @@ async fn send(address: String, load: Load, end: Instant, ledger: Arc<Mutex<Ledge
             }
             let number = ledger.lock().events.len();
             ledger.lock().events.push(Default::default());
-            let request = Request::post("/push/orders")
+            let body = format!("{head}{number:0DIGITS$}{tail}");
+            let mut request = Request::post(shape.path(number))
                 .header("host", "localhost")
                 .header("content-type", "application/json");
-            let (request, started) = (
-                request
-                    .body(Full::<Bytes>::from(format!("{head}{number:0DIGITS$}{tail}")))
-                    .unwrap(),
-                Instant::now(),
-            );
+            let random = || uuid::Uuid::from_u128(fastrand::u128(..)).to_string();
+            if shape.signs {
+                let signature =
+                    format!("sha256={}", hex::encode(hmac256(SECRET, "", body.as_bytes())));
+                request = request
+                    .header("x-hub-signature-256", signature)
+                    .header("x-github-delivery", random());
+            }
+            if shape.keys {
+                request = request.header("idempotency-key", random());
+            }
+            let (request, started) =
+                (request.body(Full::<Bytes>::from(body)).unwrap(), Instant::now());
             let Ok(response) = sender.send_request(request).await else { break };
             let stored = response.status() == 200;
             response.into_body().collect().await.ok();

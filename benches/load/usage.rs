@@ -18,7 +18,7 @@ pub fn cpu(pid: u32) -> Duration {
         .sum::<u64>();
     let children = read(pid, &format!("task/{pid}/children"));
     Duration::from_millis(ticks * 10)
-        + children.split_whitespace().map(|it| cpu(it.parse().unwrap())).sum()
+        + children.split_whitespace().map(|it| cpu(it.parse().unwrap())).sum::<Duration>()
 }
 
 pub fn peak_mib(pid: u32) -> f64 {

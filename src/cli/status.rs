@@ -60,7 +60,7 @@ pub async fn run(remote: Remote) -> Result<ExitCode, Failure> {
             return Ok(());
         }
         print("")?;
-        table(["channel", "refused", "last", "why"], refusals.into_iter())
+        table(["channel", "refused", "last", "why"], refusals)
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -32,7 +32,7 @@ fn each_mistake_is_reported_with_its_line_and_cause() {
         ("15s", "15s\n        retry: { factor: 0.5 }", 12, "factor must be at least 1"),
         ("http://127.0.0.1:1", "127.0.0.1:1", 10, "must start with http://"),
         ("${TOKEN}", "${MISSING:-}", 4, "cannot be empty"),
-        ("{ token: \"${TOKEN}\" }", "{}", 4, "public: true"),
+        ("{ token: \"${TOKEN}\" }", "{}", 3, "public: true"),
         (".paid", ".paid |", 7, "invalid jq"),
         (".paid", "{a: .b}", 7, "needs quotes"),
         (".paid", ".paid\n        transform: .", 8, "only one of"),

@@ -31,7 +31,24 @@ def IN(values): . as $value | any(values; . == $value);
 def IN(source; values): any(source | IN(values); .);
 def INDEX(rows; key): reduce rows as $row ({}; .[$row | key | tostring] = $row);
 def INDEX(key): INDEX(.[]; key);
+def JOIN($index; rows; key): rows | [., $index[key]];
+def JOIN($index; rows; key; pair): JOIN($index; rows; key) | pair;
+def JOIN($index; key): [JOIN($index; .[]; key)];
 def leaf_paths: paths(scalars);
+def bsearch($wanted): (map(select(. < $wanted)) | length) as $at | if $at < length and .[$at] == $wanted then $at else -1 - $at end;
+
+def tostream:
+  def events($path):
+    if (type == "array" or type == "object") and length > 0 then
+      keys_unsorted as $keys | ($keys[] as $key | .[$key] | events($path + [$key])), [$path + $keys[-1:]]
+    else [$path, .] end;
+  events([]);
+def fromstream(events):
+  foreach events as $event ({};
+    if .whole then {} end
+    | .whole = (($event[0] | length) + ($event | length) == 2)
+    | if ($event | length) == 2 then .value |= setpath($event[0]; $event[1]) end;
+    select(.whole).value);
 
 def @csv: map(if type == "string" then "\"" + (split("\"") | join("\"\"")) + "\"" end) | join(",");
 def @tsv:

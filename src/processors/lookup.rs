@@ -61,6 +61,7 @@ pub struct Settings {
 }
 
 type Answer = (Instant, Arc<RawValue>);
+type Answers = Cache<Vec<u8>, Answer, BySize>;
 
 #[derive(Clone)]
 struct BySize;
@@ -80,7 +81,7 @@ pub struct Lookup {
     optional: bool,
     endpoint: Endpoint,
     slots: Semaphore,
-    cache: Option<(Duration, Cache<Vec<u8>, Answer, BySize>)>,
+    cache: Option<(Duration, Answers)>,
     secrets: Mask,
 }
 

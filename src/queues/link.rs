@@ -13,7 +13,9 @@ const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// Those who waited for an attempt that failed share its error.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
-pub struct Link<T>(Mutex<Option<Result<Arc<T>, (Instant, StepError)>>>);
+type Failure = (Instant, StepError);
+
+pub struct Link<T>(Mutex<Option<Result<Arc<T>, Failure>>>);
 
 impl<T> Default for Link<T> {
     fn default() -> Self {

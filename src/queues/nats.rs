@@ -87,7 +87,8 @@ impl Nats {
                 .name("culvert")
                 .max_reconnects(1)
                 .ping_interval(Duration::from_secs(10));
-            let options = options.tls_client_config(tls.clone()).require_tls(secure);
+            let options = options.tls_client_config(tls.clone());
+            let options = if secure { options.require_tls(true) } else { options.tls_optional() };
             Ok(match (&credentials, login.clone()) {
                 (Some(file), _) => options.credentials(file)?,
                 (_, Some((Some(user), Some(password)))) => {

@@ -11,6 +11,8 @@ pub enum Fault {
     Cut,
     /// Holds all bytes, in both directions, and passes them on once it is mended.
     Stall,
+    /// Holds each request for about a millisecond.
+    Delay,
     /// Passes requests on, and closes the connection in place of an answer that reports a commit.
     LoseCommitAnswers,
 }
@@ -68,6 +70,13 @@ async fn carry(
             return None;
         }
         if !is_answer {
+            if now == Fault::Delay {
+                tokio::task::spawn_blocking(|| {
+                    std::thread::sleep(std::time::Duration::from_millis(1))
+                })
+                .await
+                .ok()?;
+            }
             server.write_all(&request[..length]).await.ok()?;
             continue;
         }

@@ -114,6 +114,21 @@ impl Postgres {
         self.run("pg_ctl", &["-D", "data", "-l", "log", "-w", "start"]);
     }
 
+    /// Starts it again with a library preloaded.
+    pub fn restart_with(&self, library: &Path) {
+        self.crash();
+        let mut start = unprivileged(program("pg_ctl"), self.folder.path());
+        assert!(
+            start
+                .args(["-D", "data", "-l", "log", "-w", "start"])
+                .env("LD_PRELOAD", library)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+    }
+
     /// Ends it with no checkpoint, so that it must recover from its log.
     pub fn crash(&self) {
         self.run("pg_ctl", &["-D", "data", "-m", "immediate", "-w", "stop"]);

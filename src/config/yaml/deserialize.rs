@@ -242,14 +242,14 @@ impl<'de> Deserializer<'de> for Reader {
         let (known, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(|(key, _)| {
             key.text().is_some_and(|key| key != KIND && fields.contains(&key))
         });
-        let mut readers = Vec::new();
+        let mut readers: Vec<_> =
+            known.iter().flat_map(|(key, value)| [Self::new(key), Self::new(value)]).collect();
         if fields.contains(&KIND) {
             let kind = Self { node: Node { place, value: Value::Map(others) }, siblings: fields };
             readers.extend([Self::text(place, KIND), kind]);
         } else if let Some((key, _)) = others.first() {
             return Err(unknown("key", key, &[fields, siblings].concat()));
         }
-        readers.extend(known.iter().flat_map(|(key, value)| [Self::new(key), Self::new(value)]));
         visitor.visit_map(children(readers))
     }
 

@@ -66,7 +66,6 @@ pub struct Settings {
     /// Signs each request as Standard Webhooks does. One, or a list while you rotate.
     signing_secret: Option<Secrets>,
     #[serde(default)]
-    #[schemars(!default)]
     pub tls: Tls,
 }
 

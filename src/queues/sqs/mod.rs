@@ -2,7 +2,10 @@
 
 mod signer;
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -57,6 +60,8 @@ pub struct Sqs {
     queue_url: String,
     signer: reqsign_core::Signer<reqsign_aws_v4::Credential>,
     lease: Duration,
+    /// Whether the last receive gave messages of a FIFO queue, which hold back their groups.
+    holds_groups: AtomicBool,
 }
 
 impl Sqs {
@@ -80,6 +85,7 @@ impl Sqs {
                 MAX_ANSWER_BYTES,
             )?,
             queue_url: queue_url.trim().to_owned(),
+            holds_groups: false.into(),
             signer: signer::new(&region, keys),
             lease: support::lease_within(lease, 30, [1, LONGEST_LEASE_SECONDS])?,
         })
@@ -161,14 +167,18 @@ fn message(entry: &Value) -> Option<QueueMessage> {
 #[async_trait]
 impl Queue for Sqs {
     async fn receive(&self, max: usize) -> Result<Vec<QueueMessage>, StepError> {
+        // Some servers do not end a long poll when a group is freed.
+        let wait = if self.holds_groups.load(Relaxed) { 1 } else { LONG_POLL_SECONDS };
         let wanted = json!({
             "MaxNumberOfMessages": max.min(MAX_BATCH),
-            "WaitTimeSeconds": LONG_POLL_SECONDS,
+            "WaitTimeSeconds": wait,
             "VisibilityTimeout": self.lease.as_secs(),
             "MessageSystemAttributeNames": ["ApproximateReceiveCount", "MessageGroupId"],
             "MessageAttributeNames": ["All"],
         });
         let answer = self.call("ReceiveMessage", wanted).await?;
+        self.holds_groups
+            .store(answer["Messages"][0]["Attributes"]["MessageGroupId"].is_string(), Relaxed);
         let messages: Option<_> =
             answer["Messages"].as_array().into_iter().flatten().map(message).collect();
         messages.ok_or_else(|| StepError::transient("the answer is not a list of messages"))
