@@ -29,6 +29,23 @@ services:
       retries: 30
     restart: unless-stopped
 
+  # To try the queues: docker compose --profile queues up. They keep nothing, and only this machine reaches them.
+  rabbitmq:
+    image: rabbitmq:4-management
+    profiles: [queues]
+    ports: ["127.0.0.1:5672:5672", "127.0.0.1:15672:15672"]
+
+  nats:
+    image: nats:2
+    command: [--jetstream]
+    profiles: [queues]
+    ports: ["127.0.0.1:4222:4222"]
+
+  redis:
+    image: redis:8
+    profiles: [queues]
+    ports: ["127.0.0.1:6379:6379"]
+
 volumes:
   database:
   files:
