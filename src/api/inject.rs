@@ -53,7 +53,7 @@ async fn add_message(
     Query(Labels { event_type }, _): Query<Labels>,
     request: Request,
 ) -> Result<Json<PushReply>, Problem> {
-    let (format, (head, body)) = (app.engine.format_of(&channel)?, request.into_parts());
+    let (format, (mut head, body)) = (app.engine.format_of(&channel)?, request.into_parts());
     let mut memory = app.engine.reserve(&channel, 1)?;
     let reserve = |bytes| Ok(app.engine.reserve(&channel, bytes).map(|more| memory.merge(more))?);
     let (bytes, _) = body::read(&head.headers, body, &app.limits, reserve).await?;
@@ -63,6 +63,7 @@ async fn add_message(
         head.headers.get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok()),
     );
     expr::decode(&content, &app.limits.expression).await?;
+    head.uri = Default::default();
     let metadata = metadata::of(&head, &Facts { event_type, ..Facts::default() }, &[]);
     let context = Context::new(Message::on(channel.into(), content, metadata));
     let accepted =

@@ -73,7 +73,7 @@ impl Url {
             return Ok(uri.clone());
         }
         let (mut url, mut value_starts) = (String::new(), Vec::new());
-        for piece in self.template.pieces(cx).await? {
+        for piece in Box::pin(self.template.pieces(cx)).await? {
             match piece {
                 Piece::Literal(text) => url.extend(utf8_percent_encode(text, IN_LITERALS)),
                 Piece::Value(value) => {
@@ -140,7 +140,7 @@ impl Header {
         if let Some(value) = &self.constant {
             return Ok(value.clone());
         }
-        header_value(&self.template.render(cx, |value| value).await?)
+        header_value(&Box::pin(self.template.render(cx, |value| value)).await?)
     }
 }
 

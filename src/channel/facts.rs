@@ -19,11 +19,33 @@ pub struct Facts {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<u64>,
     /// What the producer attached.
-    #[serde(skip_serializing_if = "Map::is_empty")]
+    #[serde(skip_serializing_if = "Map::is_empty", serialize_with = "without_credentials")]
     pub attributes: Map<String, Value>,
     /// What the carrier added, such as a topic.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub envelope: Map<String, Value>,
+}
+
+/// By fewer names than headers are, since attributes are mostly the producer's own data.
+fn without_credentials<S: serde::Serializer>(
+    attributes: &Map<String, Value>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    const ENDINGS: [&str; 8] = [
+        "authorization",
+        "apikey",
+        "cookie",
+        "credentials",
+        "password",
+        "secret",
+        "signature",
+        "token",
+    ];
+    let masked = Value::from(super::mask::PLACEHOLDER);
+    to.collect_map(attributes.iter().map(|(name, value)| {
+        let plain = name.to_lowercase().replace(['-', '_'], "");
+        (name, if ENDINGS.iter().any(|it| plain.ends_with(it)) { &masked } else { value })
+    }))
 }
 
 impl Facts {

@@ -43,6 +43,7 @@ impl Mask {
                     in_json.replace('/', "\\/"),
                     in_ascii.collect(),
                     in_url,
+                    form_urlencoded::byte_serialize(value.as_bytes()).collect(),
                     // As a receiver that takes UTF-8 for Latin-1 echoes it.
                     value.bytes().map(char::from).collect(),
                 ]

@@ -52,8 +52,8 @@ pub struct Remote {
 }
 
 pub struct Client {
-    url: String,
-    token: String,
+    pub url: String,
+    pub token: String,
     pub json: bool,
     pool: legacy::Client<HttpsConnector<HttpConnector>, Body>,
 }

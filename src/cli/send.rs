@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf, process::ExitCode, time::Duration};
 
-use hyper::{HeaderMap, Method, Request, header::HeaderName};
+use hyper::{HeaderMap, Request, header::HeaderName};
 use serde_json::value::RawValue;
 
 use super::{
@@ -64,7 +64,7 @@ impl Arguments {
         for (_, input) in inputs {
             all_pass &= trial::steps::show(
                 &served.hosted.channel,
-                input.message(served).await?,
+                input.message(served).await,
                 answers.clone(),
             )
             .await?;
@@ -112,20 +112,20 @@ async fn post(
     };
     let admin = match inputs.first().map(|(_, it)| signed(it)) {
         Some(Err(why)) => {
-            note(&format!("{why}, so this goes through the admin API"));
+            note(&format!("{why}; using the admin API instead"));
             Some(remote.client()?)
         }
         _ => None,
     };
     let endpoint = Endpoint::new(
-        url.clone().try_into()?,
+        admin.as_ref().map_or(&url, |it| &it.url).clone().try_into()?,
         &Default::default(),
         Duration::from_secs(120),
         1 << 20,
     )?;
     for (number, input) in &inputs {
         let answer = match &admin {
-            Some(client) => add(client, channel, input).await,
+            Some(client) => push(&endpoint, unsigned(client, channel, input)?).await,
             None => push(&endpoint, signed(input)?).await,
         };
         let place = if inputs.len() > 1 {
@@ -157,11 +157,10 @@ async fn push(endpoint: &Endpoint, draft: Draft) -> Result<String, Failure> {
     }
 }
 
-async fn add(client: &Client, channel: &str, input: &Input) -> Result<String, Failure> {
-    let (path, labels) = (
-        format!("channels/{channel}/messages"),
-        Vec::from_iter(input.event_type.clone().map(|it| ("event_type", it))),
-    );
-    Ok(Json(&client.call(Method::POST, &path, &labels, input.content.bytes().clone()).await?)
-        .line())
+fn unsigned(client: &Client, channel: &str, input: &Input) -> Result<Draft, Failure> {
+    let labels = serde_urlencoded::to_string([("event_type", &input.event_type)])?;
+    let mut draft =
+        input.draft(format!("{}/api/v1/channels/{channel}/messages?{labels}", client.url));
+    draft.set("authorization", &format!("Bearer {}", client.token));
+    Ok(draft)
 }

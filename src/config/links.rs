@@ -1,6 +1,6 @@
 //! Checks how channels hand messages on to each other.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
@@ -8,7 +8,6 @@ use super::{
     channels::ChannelSettings,
     yaml::{At, Error},
 };
-use crate::channel::Format;
 
 type Channels = IndexMap<String, At<ChannelSettings>>;
 
@@ -42,17 +41,20 @@ pub fn check_cycles(channels: &Channels) -> Result<(), Error> {
 /// Every target exists, and every channel gets messages from somewhere.
 pub fn check_ends(
     channels: &Channels,
-    all: &HashMap<String, Option<Format>>,
+    exists: impl Fn(&str) -> bool,
     alerts: Option<&At<String>>,
+    whole: bool,
 ) -> Result<(), Error> {
     let handed_on = channels.keys().flat_map(|name| targets(channels, name));
     let fed: Vec<_> =
         handed_on.chain(alerts.map(|At(place, name)| (*place, name.as_str()))).collect();
-    if let Some((place, name)) = fed.iter().find(|(_, name)| !all.contains_key(*name)) {
+    if let Some((place, name)) = fed.iter().find(|(_, name)| !exists(name)) {
         return Err(place.error(format!("there is no channel {name:?}")));
     }
     let unfed = channels
         .iter()
-        .find(|(name, it)| it.1.source.is_none() && fed.iter().all(|(_, it)| it != name));
-    unfed.map_or(Ok(()), |(_, At(place, _))| Err(place.error("`source` is missing")))
+        .find(|(name, it)| whole && it.1.source.is_none() && fed.iter().all(|(_, it)| it != name));
+    unfed.map_or(Ok(()), |(_, At(place, _))| {
+        Err(place.error("`source` is missing, and no channel hands on to this one"))
+    })
 }

@@ -28,6 +28,7 @@ pub use schema::schema;
 pub use sources::Feed;
 
 use crate::{
+    channel::Mask,
     engine::Proposals,
     net::{WebUrl, tls::ServerSettings},
     setting::{Span, read_text},
@@ -218,13 +219,26 @@ impl Config {
         steps: &Steps,
     ) -> Result<Self, Vec<yaml::Error>> {
         let (root, problems) = yaml::parse(text, &mut environment).map_err(|it| vec![it])?;
-        let read = |root: &Node, whole| Self::read(root, whole, folder, &environment.used, steps);
-        let config = yaml::every_problem(root, problems, read)?;
+        let names: Vec<_> = root
+            .get("channels")
+            .into_iter()
+            .flat_map(Node::entries)
+            .map(|(name, _)| name.to_owned())
+            .collect();
+        let read =
+            |root: &Node, whole| Self::read(root, &names, whole, folder, &environment.used, steps);
+        let config = yaml::every_problem(root, problems, read).map_err(|mut errors| {
+            let secrets = Mask::new(environment.used.iter().map(String::as_str), 8);
+            errors.iter_mut().for_each(|it| it.message = secrets.apply(&it.message));
+            errors
+        })?;
         Ok(Self { variables: (environment.filled, environment.used), ..config })
     }
 
+    /// `names` are the file's channels, of which `root` lacks some unless it is `whole`.
     fn read(
         root: &Node,
+        names: &[String],
         whole: bool,
         folder: &Path,
         secrets: &[String],
@@ -253,13 +267,15 @@ impl Config {
             .chain(in_rust)
             .collect();
         links::check_cycles(&file.channels)?;
-        if whole {
-            links::check_ends(
-                &file.channels,
-                &formats,
-                file.alerts.as_ref().map(|it| &it.channel),
-            )?;
-        }
+        let exists = |name: &str| {
+            names.iter().chain(steps.channels.iter().map(|(it, _)| it)).any(|it| it == name)
+        };
+        links::check_ends(
+            &file.channels,
+            exists,
+            file.alerts.as_ref().map(|it| &it.channel),
+            whole,
+        )?;
         let (limits, public_url) = (file.limits.unwrap_or_default(), file.public_url.as_ref());
         let assembler = Assembler {
             folder,

@@ -7,13 +7,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use sqlx::{
-    AssertSqlSafe, Either, Encode, Executor, PgConnection, PgPool, Postgres, Row, SqlSafeStr,
-    Statement, Type, ValueRef,
+    AssertSqlSafe, ConnectOptions, Connection, Either, Encode, Executor, PgConnection, Postgres,
+    Row, SqlSafeStr, Statement, Type, ValueRef,
     encode::IsNull,
     error::BoxDynError,
-    postgres::{PgArgumentBuffer, PgConnectOptions, PgPoolOptions, PgTypeInfo},
+    postgres::{PgArgumentBuffer, PgConnectOptions, PgTypeInfo},
 };
-use tokio::sync::OnceCell;
+use tokio::{
+    sync::{OnceCell, Semaphore},
+    time::timeout,
+};
 
 use crate::{
     channel::{Content, Context, Deliver, Preview, Receipt, StepError},
@@ -21,7 +24,7 @@ use crate::{
     store::Location,
 };
 
-const MAX_CONNECTIONS: u32 = 8;
+const MAX_CONNECTIONS: usize = 8;
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "PostgresDestination")]
@@ -41,8 +44,9 @@ pub struct ToPostgres {
     timeout: Duration,
     statement: String,
     parameters: Vec<Expression>,
-    /// Made at the first send, since a config is also read where no runtime runs.
-    pool: std::sync::OnceLock<PgPool>,
+    /// Not the driver's pool, which hides a refused connection behind its own timeout.
+    idle: parking_lot::Mutex<Vec<PgConnection>>,
+    slots: Semaphore,
     types: parking_lot::Mutex<std::sync::Arc<OnceCell<Types>>>,
 }
 
@@ -79,8 +83,8 @@ impl Encode<'_, Postgres> for Binary {
 
 impl ToPostgres {
     pub fn new(settings: Settings, limits: Limits, timeout: Duration) -> Result<Self, String> {
-        let Location::Postgres(options) = Location::parse(&settings.url)? else {
-            return Err("`url` must start with postgres://".into());
+        let Ok(Location::Postgres(options)) = Location::parse(&settings.url) else {
+            return Err("`url` is not like postgres://user:password@host:5432/database".into());
         };
         if settings.statement.contains("{{") && settings.parameters.is_empty() {
             return Err(
@@ -89,7 +93,7 @@ impl ToPostgres {
             );
         }
         Ok(Self {
-            options: options.application_name("culvert"),
+            options: options.application_name("culvert").disable_statement_logging(),
             timeout,
             statement: settings.statement,
             parameters: settings
@@ -97,9 +101,21 @@ impl ToPostgres {
                 .into_iter()
                 .map(|it| Expression::new(it, limits))
                 .collect(),
-            pool: Default::default(),
+            idle: Default::default(),
+            slots: Semaphore::new(MAX_CONNECTIONS),
             types: Default::default(),
         })
+    }
+
+    async fn connection(&self) -> Result<PgConnection, sqlx::Error> {
+        let idle = self.idle.lock().pop();
+        // Without the ping, a connection that had closed would leave the send in doubt.
+        if let Some(mut connection) = idle
+            && connection.ping().await.is_ok()
+        {
+            return Ok(connection);
+        }
+        self.options.connect().await
     }
 
     async fn values(&self, cx: &Context) -> Result<Vec<Box<RawValue>>, StepError> {
@@ -131,8 +147,9 @@ impl ToPostgres {
         for (info, number) in types.iter().zip(1..) {
             let name = sqlx::query_scalar("SELECT format_type($1, -1)").bind(info.oid());
             let name: String = name.fetch_one(&mut *connection).await.map_err(unsent)?;
+            let unquoted = if matches!(&*name, "json[]" | "jsonb[]") { "" } else { "_text" };
             casts.push(match name.ends_with("[]") {
-                true => format!("CASE WHEN ${number}::text IS NOT NULL THEN ARRAY(SELECT jsonb_array_elements_text(${number}::text::jsonb))::{name} END"),
+                true => format!("CASE WHEN ${number}::text IS NOT NULL THEN ARRAY(SELECT jsonb_array_elements{unquoted}(${number}::text::jsonb))::{name} END"),
                 false => format!("${number}::text::{name}"),
             });
             each.push((info.clone(), matches!(&*name, "json" | "jsonb")));
@@ -187,13 +204,10 @@ fn unsent(error: sqlx::Error) -> StepError {
 impl Deliver for ToPostgres {
     async fn deliver(&self, cx: &Context) -> Result<Receipt, StepError> {
         let values = self.values(cx).await?;
-        let pool = self.pool.get_or_init(|| {
-            let pool = PgPoolOptions::new()
-                .max_connections(MAX_CONNECTIONS)
-                .acquire_timeout(self.timeout.mul_f64(0.6));
-            pool.connect_lazy_with(self.options.clone())
-        });
-        let connection = pool.acquire().await;
+        let connect = async { (self.slots.acquire().await, self.connection().await) };
+        let late = |_| StepError::transient("cannot connect: timed out");
+        let (_slot, connection) =
+            timeout(self.timeout.mul_f64(0.6), connect).await.map_err(late)?;
         let mut connection =
             connection.map_err(|error| StepError::transient(format!("cannot connect: {error}")))?;
         let result = self.run(&mut connection, &values, cx).await;
@@ -204,8 +218,9 @@ impl Deliver for ToPostgres {
         }) {
             // The table may be changed to mend this, so nothing that was learned of it is kept.
             *self.types.lock() = Default::default();
-            sqlx::Connection::clear_cached_statements(&mut *connection).await.ok();
+            connection.clear_cached_statements().await.ok();
         }
+        self.idle.lock().push(connection);
         result.map(|()| Receipt::default())
     }
 

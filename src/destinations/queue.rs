@@ -33,7 +33,8 @@ impl ToQueue {
                 *key = Some(
                     template
                         .render(cx, |value| utf8_percent_encode(&value, IN_KEYS).to_string())
-                        .await?,
+                        .await
+                        .map_err(|error| error.about("the subject, routing key or group"))?,
                 );
             }
         }

@@ -50,9 +50,14 @@ impl Duty {
         Self { term, flight: None }
     }
 
-    pub fn report(self, engine: &Engine, lane: &Lane, work: Work) {
+    pub fn report(self, engine: &Engine, lane: &Lane, work: Box<Work>) {
         let id = work.context.message.id;
-        report(engine, self.term, lane, id, work.into_delivery());
+        let mut delivery = work.into_delivery();
+        // Freed now, while it is in the cache, and not after the commit.
+        delivery.context.take_if(|_| {
+            delivery.status == DeliveryStatus::Delivered && lane.destination().is_some()
+        });
+        report(engine, self.term, lane, id, delivery);
         self.done(engine, id);
     }
 
@@ -87,7 +92,7 @@ pub fn launch(engine: &Arc<Engine>, term: Term, route: Arc<Route>, context: Cont
     let lane = Lane::new(route, 0);
     let size = context.size();
     let due_at = context.message.received_at.as_millisecond();
-    let work = Work::new(context, Progress { due_at, ..Progress::default() });
+    let work = Box::new(Work::new(context, Progress { due_at, ..Progress::default() }));
     match lane.admit(engine, Origin::Live, size) {
         Some(seat) => drop(engine.work.spawn(run(seat, term, work, None))),
         None => Duty::alone(term).report(engine, &lane, work),
@@ -99,7 +104,7 @@ pub fn launch(engine: &Arc<Engine>, term: Term, route: Arc<Route>, context: Cont
 pub async fn run(
     seat: Seat,
     term: Term,
-    mut work: Work,
+    mut work: Box<Work>,
     earlier: Option<Box<Record>>,
 ) -> Vec<JoinHandle<()>> {
     let (engine, lane) = (&seat.engine, &seat.lane);
@@ -119,11 +124,11 @@ pub async fn run(
 
     let (mut sends, mut preparing, mut to_park) = (Vec::new(), Vec::new(), Vec::new());
     for lane in lane.route.lanes().skip(1).filter(|lane| !reached(&lane.id.destination)) {
-        let (work, duty) = (Work::new(context.clone(), progress), duty());
+        let (work, duty) = (Box::new(Work::new(context.clone(), progress)), duty());
         if lane.destination().is_some_and(|it| it.processors.is_empty()) {
             match hand_over(engine, &lane, work, duty) {
                 Handed::Sending(send) => sends.push(send),
-                Handed::Back(work, duty) if lane.is_ordered() => duty.report(engine, &lane, *work),
+                Handed::Back(work, duty) if lane.is_ordered() => duty.report(engine, &lane, work),
                 Handed::Back(work, duty) => to_park.push((lane, work, duty)),
             }
         } else {
@@ -139,6 +144,9 @@ pub async fn run(
     }
     drop(context);
     Duty { term, flight: Some(flight.clone()) }.done(engine, id);
+    if preparing.is_empty() && to_park.is_empty() {
+        return sends;
+    }
     let prepared = join_all(preparing);
     let parked = async {
         if to_park.is_empty() {
@@ -147,9 +155,9 @@ pub async fn run(
         // Parked together with the end of the run, they cost one row each and no read.
         timeout(PARKING_DELAY, join_all(&mut sends)).await.ok();
         sends.retain(|send| !send.is_finished());
-        to_park.into_iter().for_each(|(lane, work, duty)| duty.report(engine, &lane, *work));
+        to_park.into_iter().for_each(|(lane, work, duty)| duty.report(engine, &lane, work));
     };
-    let (more, ()) = tokio::join!(prepared, parked);
+    let (more, ()) = Box::pin(futures_util::future::join(prepared, parked)).await;
     sends.extend(more.into_iter().flatten());
     sends
 }
@@ -157,13 +165,13 @@ pub async fn run(
 async fn prepare(
     engine: &Arc<Engine>,
     lane: Lane,
-    mut work: Work,
+    mut work: Box<Work>,
     duty: Duty,
 ) -> Option<JoinHandle<()>> {
     if lane.destination()?.prepare(&mut work, Retries::Scheduled).await {
         match hand_over(engine, &lane, work, duty) {
             Handed::Sending(send) => return Some(send),
-            Handed::Back(work, duty) => duty.report(engine, &lane, *work),
+            Handed::Back(work, duty) => duty.report(engine, &lane, work),
         }
     } else {
         duty.report(engine, &lane, work);
@@ -178,7 +186,7 @@ enum Handed {
 }
 
 /// Starts a prepared delivery, if its lane can take it now.
-fn hand_over(engine: &Arc<Engine>, lane: &Lane, mut work: Work, duty: Duty) -> Handed {
+fn hand_over(engine: &Arc<Engine>, lane: &Lane, mut work: Box<Work>, duty: Duty) -> Handed {
     let delay = lane.destination().map_or(Duration::ZERO, |it| it.delay);
     work.context.view = None;
     let progress = &mut work.delivery.progress;
@@ -189,6 +197,6 @@ fn hand_over(engine: &Arc<Engine>, lane: &Lane, mut work: Work, duty: Duty) -> H
         !lane.is_ordered() && delay.is_zero() && !lane.is_paused() && !lane.breaker.is_blocking();
     match direct.then(|| lane.admit(engine, Origin::Live, work.context.size())).flatten() {
         Some(seat) => Handed::Sending(engine.work.spawn(send::deliver(seat, work, duty))),
-        None => Handed::Back(Box::new(work), duty),
+        None => Handed::Back(work, duty),
     }
 }

@@ -190,7 +190,7 @@ async fn resume(
 ) -> Result<Vec<JoinHandle<Vec<JoinHandle<()>>>>, DbError> {
     let ids: Vec<_> = taken.iter().map(|(_, id, _)| *id).collect();
     let work = |context: Context, row: Row| {
-        let mut work = Work::new(context, row.progress);
+        let mut work = Box::new(Work::new(context, row.progress));
         work.delivery.failure = row.failure;
         work
     };

@@ -26,7 +26,7 @@ use crate::{
 const TIMER_SLACK: Duration = Duration::from_millis(3);
 
 /// Makes the delivery's next attempt if it may, and reports how it then stands.
-pub async fn deliver(seat: Seat, mut work: Work, duty: Duty) {
+pub async fn deliver(seat: Seat, mut work: Box<Work>, duty: Duty) {
     let Seat { engine, lane, origin, .. } = &seat;
     if let Some(destination) = lane.destination()
         && (work.delivery.progress.prepared

@@ -58,13 +58,13 @@ impl<'a> HasLut<'a, Metered> for Terms<'a> {
     }
 }
 
-pub fn definitions() -> impl Iterator<Item = Def<&'static str>> {
+pub fn definitions(source: &str) -> Vec<Def<&'static str>> {
     static ALL: LazyLock<Vec<Def<&str>>> = LazyLock::new(|| {
         let jaq = jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs());
         let ours = jaq_core::load::parse(include_str!("defs.jq"), |parser| parser.defs());
         jaq.filter(|def| !REMOVED.contains(&def.name)).chain(ours.into_iter().flatten()).collect()
     });
-    ALL.iter().cloned()
+    super::library::reachable(&ALL, source)
 }
 
 pub fn functions() -> impl Iterator<Item = Fun<Metered>> {

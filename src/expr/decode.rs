@@ -60,6 +60,9 @@ impl Process for Decoder {
         }
         match decode(cx.message().content(), &self.0).await {
             Ok(()) => Ok(Flow::Keep),
+            Err(DecodeError::Invalid(why)) if why.contains("line 1, column 1:") => {
+                Err(StepError::permanent(why + "; for other content, set the channel's `format`"))
+            }
             Err(DecodeError::Invalid(why)) => Err(StepError::permanent(why)),
             Err(DecodeError::Unavailable(why)) => Err(StepError::transient(why)),
         }

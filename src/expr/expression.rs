@@ -98,7 +98,8 @@ impl Expression {
                 // Expressions have no side effects, so starting again loses only the little spent.
                 _ => {
                     let (this, cx) = (self.clone(), cx.clone());
-                    let full = self.threads.run(move || this.attempt(&cx, tier, &finish)).await?;
+                    let full = Box::pin(self.threads.run(move || this.attempt(&cx, tier, &finish)))
+                        .await?;
                     full.unwrap_or_else(|exceeded| Err(exceeded.explain(&self.limits)))
                 }
             };

@@ -8,6 +8,7 @@ mod decode;
 mod diff;
 mod expression;
 mod heavy;
+mod library;
 mod meter;
 mod program;
 mod redaction;

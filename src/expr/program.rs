@@ -160,7 +160,8 @@ fn compile(source: &str) -> Result<jaq_core::Filter<Metered>, String> {
     };
     let unknown = || "invalid jq".to_owned();
     let arena = Arena::default();
-    let loaded = Loader::new(builtins::definitions()).load(&arena, File { code: source, path: () });
+    let loaded =
+        Loader::new(builtins::definitions(source)).load(&arena, File { code: source, path: () });
     let modules = loaded.map_err(|errors| {
         let first = errors.first().and_then(|(_, error)| match error {
             load::Error::Io(_) => Some(NO_IMPORTS.to_owned()),

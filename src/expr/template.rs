@@ -15,7 +15,7 @@ pub enum Piece<'a> {
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
+#[serde(try_from = "Source")]
 #[schemars(with = "String", !try_from)]
 pub struct Template {
     /// The text before the first expression.
@@ -62,6 +62,18 @@ impl Template {
             pieces.extend([Piece::Value(expression.text(cx).await?), Piece::Literal(after)]);
         }
         Ok(pieces)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename = "$template")]
+struct Source(String);
+
+impl TryFrom<Source> for Template {
+    type Error = String;
+
+    fn try_from(Source(text): Source) -> Result<Self, String> {
+        text.try_into()
     }
 }
 

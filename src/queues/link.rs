@@ -40,9 +40,12 @@ impl<T> Link<T> {
         }
         let made = tokio::time::timeout(CONNECT_TIME, Box::pin(connect)).await;
         let made = made.unwrap_or_else(|_| Err(StepError::transient("timed out")));
-        let made = made
-            .map(Arc::new)
-            .map_err(|why| StepError::transient(format!("cannot connect: {why}")));
+        let made = made.map(Arc::new).map_err(|why| {
+            StepError::transient(format!(
+                "cannot connect: {}",
+                why.0.message.trim_start_matches("cannot connect: ")
+            ))
+        });
         *current = Some(made.clone().map_err(|error| (Instant::now(), error)));
         made
     }

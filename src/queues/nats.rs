@@ -75,7 +75,10 @@ impl Nats {
         support::required(&[("url", &url)])?;
         let servers: Result<Vec<ServerAddr>, _> =
             url.split(',').map(|it| it.trim().parse()).collect();
-        let servers = servers.map_err(|_| "`url` is not like nats://host:4222".to_owned())?;
+        let servers = servers
+            .ok()
+            .filter(|_| url.split(',').all(|it| it.contains("://") || !it.contains('/')));
+        let servers = servers.ok_or_else(|| "`url` is not like nats://host:4222".to_owned())?;
         let decoded = |it: &str| percent_decode_str(it).decode_utf8_lossy().into_owned();
         let login =
             servers.first().map(|it| (it.username().map(decoded), it.password().map(decoded)));

@@ -143,7 +143,7 @@ impl Watch {
             .await?;
         for report in causes.iter().filter(|it| it.cause.dead > 0) {
             let (channel, cause, step, error) =
-                (&report.channel, &report.cause, &report.failure.step, report.failure.pattern());
+                (&report.channel, &report.cause, &report.failure.step, &report.failure.error);
             let text = format!("{channel}: dead letters at {step}: {error}");
             let alert = json!({"type": "new_cause", "channel": channel, "step": step, "cause": cause.id, "error": error, "text": text});
             add(format!("cause {}", cause.id), cause.first_at, true, alert);
@@ -153,9 +153,13 @@ impl Watch {
             if let Some(since) =
                 state.oldest_pending.filter(|it| time::after(*it, rules.backlog_age) < now)
             {
-                let (count, age) =
-                    (state.own.counts.pending, humantime::format_duration(rules.backlog_age));
-                let text = format!("{channel}: {count} pending, the oldest for more than {age}");
+                // A message that is dead at one destination may still wait at another.
+                let waiting = state.destinations.iter().map(|(_, it)| it.counts.pending);
+                let (count, age) = (
+                    waiting.fold(state.own.counts.pending, i64::max),
+                    humantime::format_duration(rules.backlog_age),
+                );
+                let text = format!("{channel}: {count} waiting, the oldest for more than {age}");
                 add(
                     format!("backlog {channel}"),
                     since,

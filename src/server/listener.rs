@@ -119,6 +119,8 @@ async fn converse(
     http.timer(TokioTimer::new())
         .header_read_timeout(limits.read_timeout)
         .max_buf_size(MAX_BUFFER_BYTES);
+    // Answers are small, and a plain send costs less than a gathering write.
+    http.writev(false);
     // Some senders shut down their side as soon as the request is out.
     http.half_close(true);
     let conversation = async {

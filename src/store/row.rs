@@ -73,6 +73,9 @@ pub const COLUMNS: &[(&str, Kind)] = &[
     ("cause", Kind::Text),
 ];
 
+/// The first columns, which are all that a row needs until it has failed.
+pub const UNFAILED_COLUMNS: usize = 13;
+
 /// Selects what [`Row::read`] reads.
 pub const SELECT: &str = "SELECT message_id, destination, channel, state, owner, due_at, not_before, \
     tries, key_generation, in_doubt, prepared, crashes, size, cleared_at, stage, step, kind, error, \

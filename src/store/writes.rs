@@ -36,6 +36,7 @@ pub struct Writes<'a> {
     contexts: Rows<'a>,
     /// Apart, since a plain insert costs Postgres much less than one that may conflict.
     new_deliveries: Rows<'a>,
+    unfailed_deliveries: Rows<'a>,
     new_contexts: Rows<'a>,
     edits: Rows<'a>,
     turns: Rows<'a>,
@@ -78,6 +79,7 @@ impl<'a> Writes<'a> {
             deliveries: Rows::new(row::COLUMNS),
             contexts: Rows::new(CONTEXT),
             new_deliveries: Rows::new(row::COLUMNS),
+            unfailed_deliveries: Rows::new(&row::COLUMNS[..row::UNFAILED_COLUMNS]),
             new_contexts: Rows::new(CONTEXT),
             edits: Rows::new(&[
                 ("message_id", Int),
@@ -190,12 +192,16 @@ impl<'a> Writes<'a> {
             |name: &str| ledger.row(name).is_some_and(|row| row.state != State::Purged);
         let is_new = |name: &Name| ledger.stored.iter().all(|row| row.destination != *name);
         for row in ledger.rows.iter().filter(|row| !ledger.stored.contains(row)) {
-            let rows = if is_new(&row.destination) {
-                &mut self.new_deliveries
-            } else {
-                &mut self.deliveries
-            };
-            rows.push(row.cells(id, &ledger.channel));
+            let cells = row.cells(id, &ledger.channel);
+            let unfailed =
+                row.failure.is_none() && row.cleared_at.is_none() && row.progress.recoveries == 0;
+            match is_new(&row.destination) {
+                true if unfailed => {
+                    self.unfailed_deliveries.push(cells.into_iter().take(row::UNFAILED_COLUMNS))
+                }
+                true => self.new_deliveries.push(cells),
+                false => self.deliveries.push(cells),
+            }
         }
         for name in ledger.stored.iter().map(|row| &row.destination) {
             if ledger.row(name).is_none() {
@@ -225,6 +231,7 @@ impl<'a> Writes<'a> {
             (self.outcomes, |rows| rows.insert_into("outcomes")),
             (self.turns, |rows| rows.insert_into("turns")),
             (self.new_deliveries, |rows| rows.insert_into("deliveries")),
+            (self.unfailed_deliveries, |rows| rows.insert_into("deliveries")),
             (self.new_contexts, |rows| rows.insert_into("contexts")),
             (self.deliveries, |rows| rows.replace_into("deliveries", 2)),
             (self.contexts, |rows| rows.replace_into("contexts", 2)),

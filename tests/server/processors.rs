@@ -74,7 +74,7 @@ async fn a_value_stays_one_value_in_any_body() {
             "a=x+%22%26%7C%3C%0A&b=2",
         ),
         ("text: '<{{ .v }}>'".into(), "text/plain; charset=utf-8", "<\"&|<\n>"),
-        (typed("application/json"), "application/json", r#"<\"&|<\n>"#),
+        (typed("application/json").replace(['<', '>'], "\""), "application/json", r#""\"&|<\n""#),
         (typed("text/xml"), "text/xml", "<&quot;&amp;|&lt;\n>"),
         (typed("x-application/hl7-v2+er7"), "x-application/hl7-v2+er7", r#"<"\T\\F\<\X0A\>"#),
     ] {
@@ -92,4 +92,22 @@ async fn a_value_stays_one_value_in_any_body() {
             (content_type, expected.as_bytes())
         );
     }
+}
+
+#[tokio::test]
+async fn a_secret_in_a_form_goes_out_as_it_is_and_is_shown_nowhere() {
+    let sink = Sink::with(|it| Answer::saying(400, str::from_utf8(&it.body).unwrap())).await;
+    let destination = format!(
+        "destinations: {{ a: {{ http: {{ url: '{}', form: {{ k: '${{K}}' }} }} }} }}",
+        sink.url
+    );
+    let mut site = Site::new(Store::Sqlite, &channel(&destination));
+    site.variables.push(("K", "marker {{ &".into()));
+    let server = site.start().await;
+    server.push_and_wait("{}").await;
+    assert_eq!(sink.received()[0].body, "k=marker+%7B%7B+%26");
+    std::fs::write(site.path("in.json"), "{}").unwrap();
+    let dry_run = site.run(&["send", "orders", "in.json", "--dry-run"]).await.1;
+    let shown = format!("{dry_run}{}{}", server.get("dead-letters/latest").await, server.log());
+    assert!(dry_run.contains("***") && !shown.contains("marker"), "{shown}");
 }

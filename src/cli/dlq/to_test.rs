@@ -38,7 +38,9 @@ pub fn print(letter: Json) -> Result<(), Failure> {
     }
     lines.push("  expect:".into());
     lines.push(match (&*failure.text("kind"), context.find("content")) {
-        ("error", _) => format!("    failed: {{ step: {} }}", failure.get("step").line()),
+        (kind, _) if kind == "error" || failure.text("stage") == "processor" => {
+            format!("    failed: {{ step: {} }}", failure.get("step").line())
+        }
         _ if failure.text("stage") != "destination" => "    destinations: {}".into(),
         (_, content) => {
             let content = content.map(|it| format!(" message: {} ", it.line())).unwrap_or_default();

@@ -156,13 +156,14 @@ impl Case {
             Given::Base64(text) => Content::new(format, BASE64.decode(text.trim())?, content_type),
         };
         let mut message =
-            Input { content, event_type: self.event_type, headers: Default::default() }
+            Input { content, event_type: self.event_type.clone(), headers: Default::default() }
                 .message(served)
-                .await?;
+                .await;
         if self.metadata.contains_key("envelope_error") {
             // It counts only as the first entry.
             message.metadata = Fields::default();
         }
+        self.event_type.iter().try_for_each(|it| message.metadata.set("event_type", it))?;
         self.metadata
             .into_iter()
             .try_for_each(|(name, Json(value))| message.metadata.set(&name, value))?;

@@ -49,31 +49,19 @@ impl Input {
                 .to_string(),
             event_type: self.event_type.clone().unwrap_or("test".into()),
         };
-        if !draft.headers.contains_key("content-type") {
-            draft.set("content-type", self.content.content_type());
-        }
+        draft.set("content-type", self.content.content_type());
         draft
     }
 
     /// As the channel's source would have made it, where that can be imitated.
-    pub async fn message(&self, served: &Served) -> Result<Message, Failure> {
+    pub async fn message(&self, served: &Served) -> Message {
         let name = &served.hosted.channel.0.name;
-        let mut message = match self.through_source(name, &served.feed).await {
-            Some(message) => message,
-            None => {
-                let mut head = Request::new(()).into_parts().0;
-                head.headers = self.headers.clone();
-                Message::on(
-                    name.clone(),
-                    self.content.clone(),
-                    metadata::of(&head, &Facts::default(), &[]),
-                )
-            }
-        };
-        if let Some(event_type) = &self.event_type {
-            message.metadata.set("event_type", event_type)?;
-        }
-        Ok(message)
+        self.through_source(name, &served.feed).await.unwrap_or_else(|| {
+            let mut head = Request::new(()).into_parts().0;
+            head.headers = self.headers.clone();
+            let facts = Facts { event_type: self.event_type.clone(), ..Facts::default() };
+            Message::on(name.clone(), self.content.clone(), metadata::of(&head, &facts, &[]))
+        })
     }
 
     async fn through_source(&self, channel: &Name, feed: &Feed) -> Option<Message> {

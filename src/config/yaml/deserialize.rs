@@ -192,8 +192,15 @@ impl<'de> Deserializer<'de> for Reader {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let json = (name == "$json").then(|| Self::text(self.node.place, &self.node.to_json()));
-        visitor.visit_newtype_struct(json.unwrap_or(self))
+        let text = match (name, &self.node.value) {
+            ("$json", _) => self.node.to_json(),
+            // Braces that came from a variable, as in a secret, start no expression.
+            ("$template", Value::Scalar(text, Some(written), _)) if !written.contains("{{") => {
+                text.replace("{{", r#"{{ "{{" }}"#)
+            }
+            _ => return visitor.visit_newtype_struct(self),
+        };
+        visitor.visit_newtype_struct(Self::text(self.node.place, &text))
     }
 
     /// Only [`At`](super::At).

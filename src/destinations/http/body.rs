@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use crate::{
     channel::{Content, Context, Format, StepError},
     expr::Template,
+    setting::is_credential,
 };
 
 pub enum Body {
@@ -15,6 +16,12 @@ pub enum Body {
 }
 
 impl Body {
+    pub fn secrets(&self) -> Vec<String> {
+        let Self::Form(fields) = self else { return Vec::new() };
+        let credentials = fields.iter().filter(|(name, _)| is_credential(name));
+        credentials.filter_map(|(_, it)| it.constant()).map(str::to_owned).collect()
+    }
+
     pub async fn render(&self, cx: &Context) -> Result<Option<Content>, StepError> {
         Ok(match self {
             Self::Content => None,
@@ -29,8 +36,20 @@ impl Body {
                 Some(Content::new(Format::Form, serde_urlencoded::to_string(pairs)?, None))
             }
             Self::Text(template, content_type) => {
-                let text = template.render(cx, |value| escaped(value, content_type)).await;
-                Some(Content::new(Format::Text, text.map_err(|it| it.about("text"))?, None))
+                let text = template
+                    .render(cx, |value| escaped(value, content_type))
+                    .await
+                    .map_err(|it| it.about("text"))?;
+                let is_json = content_type
+                    .split(';')
+                    .next()
+                    .is_some_and(|it| it.ends_with("/json") || it.ends_with("+json"));
+                if is_json && serde_json::from_str::<serde::de::IgnoredAny>(&text).is_err() {
+                    return Err(StepError::permanent(
+                        "text: the result is not JSON; put each {{ }} inside quotes, or use a transform",
+                    ));
+                }
+                Some(Content::new(Format::Text, text, None))
             }
         })
     }

@@ -21,7 +21,9 @@ use crate::{
         auth::{self, Auth},
         target::{self, Header, Url},
     },
-    channel::{Context, Deliver, Mask, PLACEHOLDER, Preview, Receipt, StepError, Trace, text},
+    channel::{
+        Content, Context, Deliver, Mask, PLACEHOLDER, Preview, Receipt, StepError, Trace, text,
+    },
     expr::{Limits, Template},
     net::{Client, tls::Tls},
     setting::{self, Secrets, is_credential},
@@ -144,6 +146,7 @@ impl Http {
         }
         let mut secrets = around.secrets.to_vec();
         secrets.extend(url.secrets());
+        secrets.extend(body.secrets());
         secrets.extend(headers.iter().flat_map(|(name, value)| value.secrets(&name.0)));
         secrets.extend(signing_secret.iter().flat_map(Secrets::iter).map(str::to_owned));
         let auth = auth.map(|it| Auth::new(it, &tls, around.timeout, &mut secrets)).transpose()?;
@@ -173,7 +176,10 @@ impl Http {
     }
 
     async fn request(&self, cx: &Context) -> Result<Request<Full<bytes::Bytes>>, StepError> {
-        let made = self.body.render(cx).await?;
+        let made = match self.body {
+            Body::Content => None,
+            _ => Box::pin(self.body.render(cx)).await?,
+        };
         let content = made.as_ref().unwrap_or(cx.message().content());
         let mut request = Request::new(Full::new(content.bytes().clone()));
         *request.method_mut() = self.method.clone();
@@ -294,7 +300,11 @@ impl Deliver for Http {
             method: Some(self.method.to_string()),
             url: Some(text::excerpt(&mask.apply(&url), 2048)),
             headers: shown.collect(),
-            content: self.body.render(cx).await?,
+            content: self
+                .body
+                .render(cx)
+                .await?
+                .map(|it| Content::new(it.format(), self.secrets.apply(&it.lossy_text()), None)),
             // Sixteen bits tell a change, and are too few to tell a secret.
             headers_digest: Some(
                 text::fingerprint(&configured.collect::<Vec<&[u8]>>().join(&0)) as u16

@@ -105,7 +105,14 @@ impl<const BUILD: bool> Reader<'_, BUILD> {
         let mut unescaped = Vec::new();
         loop {
             let rest = lexer.as_slice();
-            lexer.skip_until(|byte| matches!(byte, b'"' | b'\\' | ..0x20));
+            // Long strings are passed sixteen bytes at a time, with no early exit, so that this vectorises.
+            let is_plain = |chunk: &&[u8; 16]| {
+                !chunk.iter().fold(false, |found, byte| found | is_special(*byte))
+            };
+            *lexer = SliceLexer::new(
+                &rest[rest.as_chunks().0.iter().take_while(is_plain).count() * 16..],
+            );
+            lexer.skip_until(is_special);
             let run = &rest[..rest.len() - lexer.as_slice().len()];
             let run = if BUILD { run } else { &[] };
             match lexer.peek_next().ok_or(Error::Eof)? {
@@ -128,6 +135,10 @@ impl<const BUILD: bool> Reader<'_, BUILD> {
             }
         }
     }
+}
+
+fn is_special(byte: u8) -> bool {
+    matches!(byte, b'"' | b'\\' | ..0x20)
 }
 
 /// Half a surrogate pair is valid JSON, which JavaScript writes when it cuts an emoji in two.

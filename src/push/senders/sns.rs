@@ -128,9 +128,7 @@ impl Sender for Sns {
         draft.set(RAW, "true");
         draft.set("x-amz-sns-topic-arn", self.topics.keys().min().map_or("", String::as_str));
         draft.put_id_in("x-amz-sns-message-id");
-        self.has_token
-            .then_some(())
-            .ok_or("only Amazon can sign for SNS; give the source a `token`")
+        self.has_token.then_some(()).ok_or("only Amazon can sign for an SNS source with no `token`")
     }
 }
 

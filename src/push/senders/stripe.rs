@@ -10,6 +10,13 @@ use crate::{
 };
 
 pub fn source(settings: SecretSettings) -> Result<Source, String> {
+    let is_api_key = |it: &str| ["sk_", "rk_", "pk_"].iter().any(|prefix| it.starts_with(prefix));
+    if settings.secret.as_ref().is_some_and(|it| it.iter().any(is_api_key)) {
+        return Err(
+            "this is an API key; give the endpoint's signing secret, which starts with whsec_"
+                .into(),
+        );
+    }
     let scheme = Scheme {
         prefix: "v1=".into(),
         signed: "{timestamp}.{body}".into(),

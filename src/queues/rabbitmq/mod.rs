@@ -15,6 +15,7 @@ use lapin::{
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Queue, QueueMessage, link::Link, support};
 use crate::{
@@ -113,26 +114,50 @@ fn short(text: &str) -> Result<ShortString, StepError> {
     (text.len() <= MAX_NAME_BYTES).then(|| text.into()).ok_or_else(too_long)
 }
 
-fn text(value: &AMQPValue) -> Option<String> {
-    Some(match value {
-        AMQPValue::LongString(it) => String::from_utf8_lossy(it.as_bytes()).into_owned(),
-        // Any other is a map from its type to its value.
-        other => match serde_json::to_value(other).ok()?.as_object()?.values().next()? {
-            serde_json::Value::String(text) => text.clone(),
-            other => other.to_string(),
-        },
-    })
+fn json(value: &AMQPValue) -> Value {
+    match value {
+        AMQPValue::LongString(it) => String::from_utf8_lossy(it.as_bytes()).into(),
+        AMQPValue::FieldArray(it) => it.as_slice().iter().map(json).collect(),
+        AMQPValue::FieldTable(it) => {
+            it.inner().iter().map(|(name, it)| (name.as_str(), json(it))).collect()
+        }
+        // Any other serializes as a map from its type to its value.
+        other => serde_json::json!(other)
+            .as_object()
+            .and_then(|it| it.values().next().cloned())
+            .unwrap_or_default(),
+    }
+}
+
+fn text(value: &AMQPValue) -> String {
+    match json(value) {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
 }
 
 fn message(delivery: Delivery, subscription: u64) -> QueueMessage {
     let properties = &delivery.properties;
     let headers = properties.headers().iter().flat_map(FieldTable::inner);
+    let named = [
+        ("correlation_id", properties.correlation_id()),
+        ("reply_to", properties.reply_to()),
+        ("type", properties.kind()),
+    ];
+    let named = named
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.to_owned(), value.as_ref()?.to_string())));
+    let compression = properties
+        .content_encoding()
+        .as_ref()
+        .filter(|it| matches!(it.as_str(), "gzip" | "deflate" | "br" | "zstd"));
     let mut message = QueueMessage {
         id: properties.message_id().as_ref().map(ToString::to_string),
         content_type: properties.content_type().as_ref().map(ToString::to_string),
-        attributes: headers
-            .filter_map(|(name, value)| Some((name.to_string(), text(value)?)))
+        attributes: named
+            .chain(headers.map(|(name, value)| (name.to_string(), text(value))))
             .collect(),
+        unreadable: compression.map(|it| format!("the body is compressed with {it}")),
         route: Some(delivery.routing_key.to_string()),
         receipt: format!("{subscription} {}", delivery.delivery_tag),
         ..QueueMessage::new(delivery.data)

@@ -44,8 +44,13 @@ pub fn render(sql: &Sql<'_>) -> Result<(String, PgArguments), BoxDynError> {
                 *text = format!("{}= ANY(${number})", text.trim_end_matches("IN "));
             } else if let Cell::Rows(rows) = cell {
                 add_columns(rows, arguments)?;
-                let arrays: Vec<_> = (number..=arguments.len()).map(|n| format!("${n}")).collect();
-                *text += &format!("unnest({}) AS r({})", arrays.join(", "), rows.names());
+                // In the select list, unlike in FROM, they run in step with no copy of each array.
+                let columns = rows
+                    .columns
+                    .iter()
+                    .zip(number..)
+                    .map(|((name, _), n)| format!("unnest(${n}) AS {name}"));
+                *text += &format!("(SELECT {}) AS r", Vec::from_iter(columns).join(", "));
             }
             Ok(())
         },

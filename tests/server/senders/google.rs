@@ -80,8 +80,13 @@ async fn a_broken_envelope_is_a_dead_letter_that_an_edit_mends() {
         rig.server.api("POST", "dead-letters/latest/replay", r#"{"content":{"n":1}}"#).await;
     assert_eq!(mended.expect(200)["status"], "delivered");
 
-    let only_attributes = r#"{"message":{"messageId":"2","attributes":{"a":"b"}}}"#;
-    assert_eq!(rig.outcome(&rig.post(&[], only_attributes).await).await["status"], "delivered");
+    let only_attributes =
+        r#"{"message":{"messageId":"2","attributes":{"key":"b","X-Api-Key":"c"}}}"#;
+    let message = rig.outcome(&rig.post(&[], only_attributes).await).await;
+    assert_eq!(
+        message["original"]["metadata"]["attributes"],
+        json!({"key": "b", "X-Api-Key": "***"})
+    );
     assert_eq!(
         rig.sink.received().iter().map(|it| it.json()).collect::<Vec<_>>(),
         [json!({"n": 1}), json!(null)]
