@@ -180,11 +180,22 @@ impl Broker {
         .await;
     }
 
-    /// Kills it, or where that would lose its messages, cuts it off.
+    /// Ends it, or where that would lose its messages, cuts it off.
     pub async fn down(&mut self) {
         match &self.cable {
             Some(cable) => cable.set(Fault::Cut),
             None => {
+                // Killed, RabbitMQ can forget a durable queue that was declared a moment before.
+                if let Some(Group(script)) =
+                    self.server.as_mut().filter(|_| self.kind == Kind::RabbitMq)
+                {
+                    rustix::process::kill_process(
+                        Pid::from_raw(script.id().unwrap() as i32).unwrap(),
+                        Signal::TERM,
+                    )
+                    .unwrap();
+                    script.wait().await.unwrap();
+                }
                 drop(self.server.take());
                 eventually("its end", async || {
                     std::net::TcpStream::connect(("127.0.0.1", self.port)).err()

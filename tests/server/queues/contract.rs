@@ -207,7 +207,8 @@ async fn restart(broker: &mut Broker) {
     trial.until_error(ConsumerStage::Fetch).await;
     assert!(trial.queue.push(QueueMessage::new("{}")).await.is_err());
     broker.up().await;
-    eventually("a push", async || trial.queue.push(QueueMessage::new(r#"{"n":20}"#)).await.ok())
+    let push = async || trial.queue.push(QueueMessage::new(r#"{"n":20}"#)).await;
+    eventually("a push", async || push().await.inspect_err(|error| eprintln!("{error}")).ok())
         .await;
     trial.until(|it| (0..=20).all(|n| it.contains(&n))).await;
     trial.until_left(Some(broker), 0).await;
