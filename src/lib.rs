@@ -84,3 +84,7 @@ pub use {
     push::HttpSource,
     server::{BoundServer, Server, ServerBuilder, ServerError},
 };
+
+#[cfg(all(doctest, feature = "redis"))]
+#[doc = include_str!("../docs/queues.md")]
+struct QueuesPage;

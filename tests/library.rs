@@ -197,14 +197,20 @@ async fn a_message_goes_to_every_handler_of_its_type_until_all_succeed() {
     let host = QueueHost::new()
         .consumer(Consumer::<Order>::new(orders.clone()))
         .consumer(Consumer::<String>::new(notes.clone()).with_format(Format::Text))
-        .handle(async move |order: Order| Ok(first.lock().unwrap().push(format!("a{}", order.id))))
+        .handle(async move |order: Order| {
+            first.lock().unwrap().push(format!("a{}", order.id));
+            Ok(())
+        })
         .handle(async move |order: Order| {
             second.lock().unwrap().push(format!("b{}", order.id));
             let is_first = second.lock().unwrap().len() == 2;
             assert!(!is_first, "a panic is a failure too");
             Ok(())
         })
-        .handle(async move |note: String| Ok(third.lock().unwrap().push(note)))
+        .handle(async move |note: String| {
+            third.lock().unwrap().push(note);
+            Ok(())
+        })
         .start()
         .unwrap();
     for (queue, body) in [(&orders, r#"{"id":1}"#), (&notes, "note")] {

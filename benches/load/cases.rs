@@ -42,22 +42,37 @@ fn cases() -> Vec<(&'static str, Shape)> {
 }
 
 /// `CASES` chooses by parts of names, with `|` between them.
-pub async fn run(store: Store) {
+pub async fn run(stores: &[Store]) {
     let wanted = std::env::var("CASES").unwrap_or_default();
     let mut cases = cases();
     cases.retain(|(name, _)| wanted.split('|').any(|it| name.contains(it)));
-    cases.retain(|(_, it)| store == Store::Postgres || it.nodes == 1 && !it.distant_database);
-    let (rounds, mut runs) = (setting("ROUNDS", 1), vec![Vec::new(); cases.len()]);
-    println!(
-        "| {store:?} | Delivered/s | Ack p99 ms | CPU µs/message | Peak MiB |\n|---|---|---|---|---|"
-    );
+    let (rounds, mut runs) =
+        (setting("ROUNDS", 1), vec![vec![Vec::new(); 1 + stores.len()]; cases.len()]);
+    println!("| | Bare proxy/s | then for each of {stores:?}: x bare proxy | Peak MiB |");
     for round in 1..=rounds {
         for ((name, shape), runs) in cases.iter().zip(&mut runs) {
-            runs.push(standard::culvert(store, *shape).await);
-            let [rate, _, p99, cpu, peak] =
-                std::array::from_fn(|column| standard::median(runs, column));
+            // The proxy gets the same traffic, and always does the standard work.
+            let Shape { connections, bytes, signs, keys, receiver_time, .. } = *shape;
+            runs[0].push(
+                standard::bare_proxy(Shape { connections, bytes, signs, keys, receiver_time, ..S })
+                    .await,
+            );
+            let proxy = standard::median(&runs[0], 0);
+            let mut row = format!("| {name} | {proxy:.0} |");
+            for (store, runs) in stores.iter().zip(&mut runs[1..]) {
+                if *store == Store::Sqlite && (shape.nodes > 1 || shape.distant_database) {
+                    row += " | |";
+                    continue;
+                }
+                runs.push(standard::culvert(*store, *shape).await);
+                row += &format!(
+                    " {:.2} | {:.0} |",
+                    standard::median(runs, 0) / proxy,
+                    standard::median(runs, 4)
+                );
+            }
             if round == rounds {
-                println!("| {name} | {rate:.0} | {p99:.1} | {cpu:.0} | {peak:.0} |");
+                println!("{row}");
             }
         }
     }

@@ -24,6 +24,12 @@ pub async fn backlog(store: Store) {
     traffic.drain(&[0]).await;
     let healthy = events as f64 / started.elapsed().as_secs_f64();
 
+    let peak = usage::peak_mib(server.pid());
+    server.stop().await;
+    let started = Instant::now();
+    let server = site.start().await;
+    let start_up = started.elapsed();
+
     traffic.mood.send_replace(Mood::Healthy);
     eventually("a probe", async || (traffic.ledger.lock().taken[1] > 0).then_some(())).await;
     let started = Instant::now();
@@ -33,10 +39,10 @@ pub async fn backlog(store: Store) {
     assert_eq!(traffic.ledger.lock().repeats[0], 0);
     println!(
         "{store:?}: live {live:.0}/s; beside a hanging destination {healthy:.0}/s ({:.2}x); \
-         {events} drained at {drained:.0}/s ({:.2}x); peak {:.0} MiB",
+         {events} drained at {drained:.0}/s ({:.2}x); start-up {start_up:.0?}; peak {:.0} MiB",
         healthy / live,
         drained / live,
-        usage::peak_mib(server.pid()),
+        usage::peak_mib(server.pid()).max(peak),
     );
 }
 

@@ -6,7 +6,10 @@
 mod support;
 
 mod cases;
+mod commands;
 mod endurance;
+mod library;
+mod limits;
 mod proxy;
 mod pulled;
 mod shape;
@@ -40,9 +43,15 @@ fn main() {
         if let Some((_, shape)) = compared.iter().find(|(name, _)| *name == scenario) {
             return standard::compare(&stores, *shape).await;
         }
+        match scenario {
+            "cases" => return cases::run(&stores).await,
+            "library" => return library::run().await,
+            _ => {}
+        }
         for store in stores {
             match scenario {
-                "cases" => cases::run(store).await,
+                "commands" => commands::run(store).await,
+                "limits" => limits::run(store).await,
                 "pulled" => pulled::run(store).await,
                 "backlog" => endurance::backlog(store).await,
                 "workbench" => workbench::run(store).await,

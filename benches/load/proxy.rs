@@ -43,6 +43,7 @@ pub async fn run(port: &str, urls: [&str; 2]) {
         urls.map(|it| it.parse().unwrap()),
     )));
     let handler = async move |body| {
+        let body = axum::body::to_bytes(body, 32 << 20).await.unwrap();
         relay(&shared.0, &shared.1, body).await.map_or(StatusCode::BAD_GATEWAY, |()| StatusCode::OK)
     };
     let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{port}")).await.unwrap();

@@ -60,11 +60,7 @@ pub async fn culvert(store: Store, shape: Shape) -> Figures {
     let scrape = async {
         loop {
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-            let token = format!("Bearer {ADMIN_TOKEN}");
-            assert_eq!(
-                servers[0].send("GET", "/metrics", &[("authorization", &token)], "").await.status,
-                200
-            );
+            servers[0].metrics().await;
         }
     };
     tokio::select! { figures = measure(&traffic, &urls, &pids) => figures, never = scrape, if shape.scraped => never }

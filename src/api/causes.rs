@@ -9,9 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{
-    Problem, Routes, Shared,
-    extract::Query,
-    filter::{LetterFilter, Listing, period},
+    Problem, Routes, Shared, extract::Query, filter::LetterFilter, paging::Listing, period::period,
 };
 use crate::{
     channel::{FailureKind, MessageId, Stage, time},

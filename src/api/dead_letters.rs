@@ -6,8 +6,9 @@ use utoipa_axum::routes;
 use super::{
     Problem, Routes, Shared,
     extract::{Id, Path, Query},
-    filter::{LetterFilter, Listing, Paging},
+    filter::LetterFilter,
     messages::{self, Count},
+    paging::{Listing, Paging},
     view::MessageView,
 };
 use crate::{

@@ -1,22 +1,18 @@
-//! Query parameters that choose messages, and pages of them.
+//! Query parameters that choose messages.
 
-use jiff::{Timestamp, civil, tz::TimeZone};
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-use super::{App, Problem};
+use super::{App, Problem, period::period};
 use crate::{
-    channel::{MessageId, Name, Stage, Status, time},
+    channel::{MessageId, Name, Stage, Status},
     engine::Query,
     expr::Expression,
-    setting::Span,
     store::{
         State,
-        search::{Among, Filter, Page},
+        search::{Among, Filter},
     },
 };
-
-const MAX_LIMIT: usize = 1000;
 
 #[derive(Default, PartialEq, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -156,89 +152,4 @@ fn with_search(
 pub struct All {
     /// Must be true if no filter is given.
     pub all: Option<bool>,
-}
-
-pub fn period(
-    since: Option<String>,
-    until: Option<String>,
-) -> Result<(Option<Timestamp>, Option<Timestamp>), Problem> {
-    let read = |name, text: Option<String>, in_day| {
-        let read = |text: String| {
-            moment(text.trim(), in_day).ok_or_else(|| {
-                let forms = "2027-01-31T09:30:00Z (with Z or an offset), 2027-01-31 or 2h";
-                Problem::bad_request(format!("{name}: {text:?} is not a time; write it as {forms}"))
-            })
-        };
-        text.map(read).transpose()
-    };
-    Ok((read("since", since, civil::Time::MIN)?, read("until", until, civil::Time::MAX)?))
-}
-
-fn moment(text: &str, in_day: civil::Time) -> Option<Timestamp> {
-    let date = || {
-        civil::Date::strptime("%F", text)
-            .ok()?
-            .to_datetime(in_day)
-            .to_zoned_datetime(TimeZone::UTC)
-            .ok()
-    };
-    let age = || {
-        time::now()
-            .checked_sub(Span::try_from(text.trim_end_matches("ago").to_owned()).ok()?.0)
-            .ok()
-    };
-    // An offset's `+` that was not escaped arrives as a space.
-    let with_plus =
-        || text.rsplit_once(' ').and_then(|(time, offset)| format!("{time}+{offset}").parse().ok());
-    text.parse().ok().or_else(with_plus).or_else(|| Some(date()?.timestamp())).or_else(age)
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-enum Order {
-    #[serde(alias = "desc")]
-    Newest,
-    #[serde(alias = "asc")]
-    Oldest,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Paging {
-    /// By arrival. Newest first by default.
-    #[param(inline)]
-    order: Option<Order>,
-    /// 100 by default.
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<usize>,
-    /// The `next_cursor` of the page before.
-    #[param(value_type = Option<String>)]
-    cursor: Option<MessageId>,
-}
-
-impl Paging {
-    pub fn read(&self) -> Result<Page, Problem> {
-        match self.limit.unwrap_or(100) {
-            limit @ 1..=MAX_LIMIT => Ok(Page {
-                newest_first: self.order != Some(Order::Oldest),
-                after: self.cursor,
-                limit,
-            }),
-            _ => Err(Problem::bad_request(format!("limit: must be between 1 and {MAX_LIMIT}"))),
-        }
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Listing<T> {
-    items: Vec<T>,
-    /// Give this as `cursor` for the next page. Null on the last. A search with `q` or `where` looks
-    /// for about a second, so its page may be short, or empty, and still have one.
-    next_cursor: Option<String>,
-}
-
-impl<T> Listing<T> {
-    pub fn new(items: impl IntoIterator<Item = T>, next: Option<MessageId>) -> Self {
-        Self { items: items.into_iter().collect(), next_cursor: next.map(String::from) }
-    }
 }

@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 use super::{
     Problem, Routes, Shared,
     extract::{Id, Path, Query},
-    filter::{Listing, Paging},
+    paging::{Listing, Paging},
 };
 use crate::{
     channel::time,

@@ -8,7 +8,8 @@ use utoipa_axum::routes;
 use super::{
     Problem, Routes, Shared,
     extract::{Id, Path, Query},
-    filter::{Listing, MessageFilter, Paging},
+    filter::MessageFilter,
+    paging::{Listing, Paging},
     view::MessageView,
 };
 use crate::{

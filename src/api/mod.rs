@@ -6,44 +6,37 @@ mod channels;
 mod clear;
 mod console;
 mod dead_letters;
+mod export;
 mod extract;
 mod filter;
+mod guard;
 mod health;
+mod import;
 mod inject;
 mod jobs;
 mod messages;
 mod metrics;
+mod paging;
+mod period;
 mod problem;
 mod push;
 mod push_reply;
 mod reload;
 mod replay;
-mod transfer;
+mod spec;
 mod view;
 
 use std::{collections::HashMap, sync::Arc};
 
-use axum::{
-    Router,
-    extract::{Request, State},
-    http::StatusCode,
-    middleware::{self, Next},
-    response::Response,
-};
+use axum::{Router, http::StatusCode, middleware};
 use parking_lot::RwLock;
 use tokio::sync::Semaphore;
-use utoipa::{
-    OpenApi,
-    openapi::{
-        self,
-        security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
-    },
-};
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::SwaggerUi;
 
 pub use push::Inlet;
 pub use reload::{Reload, Reloaded};
+pub use spec::spec;
 
 use crate::{channel::Name, config::Limits, engine::Engine, pull::Health, setting::Secrets};
 use problem::Problem;
@@ -86,39 +79,13 @@ pub enum Audience {
     Operators,
 }
 
-#[derive(OpenApi)]
-#[openapi(
-    info(
-        title = "Culvert",
-        description = "Push messages, follow them, and replay or clear the ones that failed.\n\n\
-            Press **Authorize** and give the admin token: `CULVERT_ADMIN_TOKEN`, or the contents of \
-            the file that the start-up lines name. The examples fit the example `culvert.yaml`. \
-            Wherever a path takes an id, `latest` stands for the newest.",
-    ),
-    components(schemas(problem::ProblemBody)),
-    tags(
-        (name = "push", description = "For senders"),
-        (name = "dead letters", description = "Messages at which a step failed for good"),
-        (name = "causes", description = "Failures, grouped"),
-        (name = "messages", description = "What became of a message"),
-        (name = "channels", description = "Counts, pause and resume"),
-        (name = "jobs", description = "Bulk replays"),
-        (name = "server", description = "Reload and metrics"),
-        (name = "health", description = "For load balancers and orchestrators"),
-    ),
-)]
-struct Spec;
-
-fn sender_routes() -> Routes {
-    Routes::new().routes(routes!(push::push))
-}
-
 fn operator_routes() -> Routes {
     let all = [
         dead_letters::routes(),
         replay::routes(),
         clear::routes(),
-        transfer::routes(),
+        export::routes(),
+        import::routes(),
         causes::routes(),
         messages::routes(),
         channels::routes(),
@@ -130,39 +97,6 @@ fn operator_routes() -> Routes {
     all.into_iter().fold(Routes::new(), Routes::merge)
 }
 
-/// The OpenAPI document of every route.
-pub fn spec() -> openapi::OpenApi {
-    let mut operators = operator_routes().into_openapi();
-    for item in operators.paths.paths.values_mut() {
-        for operation in [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten() {
-            operation.security = Some(vec![SecurityRequirement::new("admin_token", [""; 0])]);
-            problem::document(operation, "400", "A parameter or field is unknown or not valid");
-            problem::document(operation, "401", "The admin token is missing or wrong");
-            problem::document(
-                operation,
-                "403",
-                "The token can only read, or redacted fields were not asked for",
-            );
-            problem::document(operation, "503", "The database is unavailable");
-        }
-    }
-    let mut spec = Spec::openapi();
-    [sender_routes().into_openapi(), operators, health::routes().into_openapi()]
-        .into_iter()
-        .for_each(|it| spec.merge(it));
-    for item in spec.paths.paths.values_mut() {
-        [&mut item.get, &mut item.post, &mut item.delete]
-            .into_iter()
-            .flatten()
-            .for_each(problem::complete);
-    }
-    let bearer = || SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    spec.components
-        .get_or_insert_default()
-        .add_security_schemes_from_iter([("admin_token", bearer()), ("channel_token", bearer())]);
-    spec
-}
-
 pub fn router(app: Shared, audience: Audience) -> Router {
     let mut router: Router<Shared> = health::routes().into();
     if audience != Audience::Operators {
@@ -170,7 +104,7 @@ pub fn router(app: Shared, audience: Audience) -> Router {
         router = router.route("/push/{channel}", axum::routing::any(push::push));
     }
     if audience != Audience::Senders {
-        let guard = middleware::from_fn_with_state(app.clone(), require_token);
+        let guard = middleware::from_fn_with_state(app.clone(), guard::require_token);
         let offline =
             utoipa_swagger_ui::Config::default().validator_url("none").try_it_out_enabled(true);
         let docs = SwaggerUi::new("/docs").url("/openapi.json", spec()).config(offline);
@@ -189,34 +123,4 @@ async fn wrong_method() -> Problem {
 /// Apart from [`router`], so that an app which mounts that keeps its own fallback.
 pub async fn no_such_route() -> Problem {
     Problem::not_found("there is no such route; /docs lists them")
-}
-
-/// A request extension: whether the token may change things and reveal redacted fields.
-#[derive(Clone, Copy)]
-struct IsAdmin(bool);
-
-async fn require_token(
-    State(app): State<Shared>,
-    mut request: Request,
-    next: Next,
-) -> Result<Response, Problem> {
-    let is_admin = app.admin_token.authorize(request.headers());
-    if !is_admin && !app.read_token.as_ref().is_some_and(|token| token.authorize(request.headers()))
-    {
-        return Err(Problem::new(
-            StatusCode::UNAUTHORIZED,
-            "send the admin token as `Authorization: Bearer`",
-        ));
-    }
-    if !is_admin && !request.method().is_safe() {
-        return Err(Problem::read_only());
-    }
-    note_authorized(request.extensions());
-    request.extensions_mut().insert(IsAdmin(is_admin));
-    let mut response = next.run(request).await;
-    response.headers_mut().insert(
-        axum::http::header::CACHE_CONTROL,
-        axum::http::HeaderValue::from_static("no-store"),
-    );
-    Ok(response)
 }

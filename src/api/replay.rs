@@ -216,6 +216,7 @@ impl BulkReplay {
             },
             patch: self.patch,
             dry_run: self.dry_run,
+            has_config: self.config.is_some(),
             config: self.config,
             resend: finished.then(|| self.resend.into_iter().flatten().map(Name::from).collect()),
             reason: self.reason.map(|reason| text::excerpt(&reason, 500)),

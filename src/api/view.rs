@@ -11,7 +11,7 @@ use crate::{
         Attempt, Content, Context, Delivery, DeliveryStatus, Event, FailureKind, Fields, Format,
         Mask, PROCESSORS, Record, Stage, Status, time,
     },
-    store::lanes::Place,
+    store::turns::Place,
 };
 
 /// A message and what became of it. Lists leave out `original`, `edit`, `context`, `attempts` and `history`.

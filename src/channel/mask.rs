@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Content, Fields, StepError};
+
 pub const PLACEHOLDER: &str = "***";
+const HANDED_ON: &str = "redacted";
 
 /// Cheap to clone.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -62,6 +65,30 @@ impl Mask {
             (Self::Nothing, only) | (only, Self::Nothing) => only.clone(),
             (Self::Values(left), Self::Values(right)) => Self::sorted([&left[..], right].concat()),
             _ => Self::Everything,
+        }
+    }
+
+    /// What the channel that handed a message on had hidden in it.
+    pub fn handed_on(metadata: &Fields) -> Self {
+        metadata.get(HANDED_ON).ok().flatten().unwrap_or_default()
+    }
+
+    /// Notes in `metadata` the values that the message still holds, wherever steps have moved them.
+    pub fn hand_on(&self, content: &Content, metadata: &mut Fields) -> Result<(), StepError> {
+        let values = match self {
+            Self::Nothing => return Ok(()),
+            Self::Everything => return metadata.set(HANDED_ON, self),
+            Self::Values(values) => values.iter().map(String::as_str),
+        };
+        metadata.remove(HANDED_ON)?;
+        let whole = content.lossy_text().into_owned() + metadata.as_json();
+        let held = |value: &&str| {
+            let quoted = serde_json::Value::from(*value).to_string();
+            whole.contains(value) || whole.contains(&quoted[1..quoted.len() - 1])
+        };
+        match Self::new(values.filter(held), 1) {
+            Self::Nothing => Ok(()),
+            held => metadata.set(HANDED_ON, held),
         }
     }
 

@@ -8,6 +8,7 @@ mod jobs;
 mod json;
 mod logging;
 mod send;
+mod serve;
 mod status;
 mod terminal;
 mod trial;
@@ -19,7 +20,6 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use crate::{
     api,
     config::{Config, Steps},
-    server::Server,
 };
 
 use client::Remote;
@@ -40,7 +40,7 @@ struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    serve: Serve,
+    serve: serve::Arguments,
 }
 
 #[derive(Subcommand)]
@@ -52,7 +52,7 @@ enum Command {
     #[command(
         after_help = "Example:\n  culvert serve --listen 0.0.0.0:8080 --database postgres://culvert@db/app"
     )]
-    Serve(Serve),
+    Serve(serve::Arguments),
     /// Check a config without starting anything
     #[command(after_help = "Example:\n  culvert check --config staging.yaml")]
     Check(ConfigFile),
@@ -102,33 +102,12 @@ struct ConfigFile {
     config: PathBuf,
 }
 
-#[derive(Args)]
-struct Serve {
-    #[command(flatten)]
-    file: ConfigFile,
-    /// The host and port to listen on, in place of the config's
-    #[arg(long, env = "CULVERT_LISTEN", value_name = "ADDRESS")]
-    listen: Option<String>,
-    /// sqlite://FILE or postgres://…, in place of the config's
-    #[arg(long, value_name = "URL")]
-    database: Option<String>,
-    /// Reload the config whenever it changes
-    #[arg(long)]
-    watch: bool,
-    /// Refuse to start unless a database is named
-    #[arg(long, env = "CULVERT_REQUIRE_DATABASE")]
-    require_database: bool,
-    /// How log lines are written; RUST_LOG chooses which
-    #[arg(long, env = "CULVERT_LOG_FORMAT", default_value = "text", ignore_case = true)]
-    log_format: logging::Format,
-}
-
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let succeeded = |()| ExitCode::SUCCESS;
     let result = match cli.command.unwrap_or(Command::Serve(cli.serve)) {
-        Command::Serve(arguments) => serve(arguments).map(succeeded),
+        Command::Serve(arguments) => serve::run(arguments).map(succeeded),
         Command::Check(file) => check(&file).map(succeeded),
         Command::Init(file) => init::run(&file.config).map(succeeded),
         Command::Test(arguments) => as_client(arguments.run()),
@@ -167,34 +146,4 @@ fn check(ConfigFile { config: file }: &ConfigFile) -> Result<(), Failure> {
         return Err(format!("{}: there are no `channels`", file.display()).into());
     }
     print(&format!("{} is valid; channels: {}", file.display(), names.join(", ")))
-}
-
-fn serve(arguments: Serve) -> Result<(), Failure> {
-    logging::start(arguments.log_format);
-    // The usual soft limit of 1,024 files is less than limits.connections.
-    rlimit::increase_nofile_limit(1 << 20).ok();
-    let mut server = Server::builder().config_file(arguments.file.config);
-    if let Some(address) = arguments.listen {
-        server = server.listen(address);
-    }
-    if let Some(url) = arguments.database {
-        server = server.database(url);
-    }
-    if arguments.watch {
-        server = server.watch();
-    }
-    if arguments.require_database {
-        server = server.require_database();
-    }
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
-        // One core is left to the database's thread, heavy expressions and the kernel.
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        runtime.worker_threads((cores - 1).max(1));
-    }
-    let runtime = runtime.enable_all().build()?;
-    let result = runtime.block_on(async { server.build().await?.run().await });
-    // A thread that is stuck on a dead disk must not keep the process alive.
-    runtime.shutdown_background();
-    Ok(result?)
 }

@@ -48,7 +48,7 @@ pub struct ChannelSettings {
     /// jq paths to mask.
     #[serde(default)]
     #[schemars(with = "crate::setting::Texts")]
-    redact: Vec<expr::Path>,
+    pub redact: Vec<expr::Path>,
     /// How long finished messages are kept.
     retain: Option<Span>,
     keep_bodies: Option<bool>,

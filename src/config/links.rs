@@ -1,4 +1,4 @@
-//! Checks how channels hand messages on to each other.
+//! How channels hand messages on to each other.
 
 use std::collections::HashSet;
 
@@ -57,4 +57,19 @@ pub fn check_ends(
     unfed.map_or(Ok(()), |(_, At(place, _))| {
         Err(place.error("`source` is missing, and no channel hands on to this one"))
     })
+}
+
+/// Gives each channel the `redact` paths of those that hand on to it.
+pub fn inherit_redaction(channels: &mut Channels) {
+    let mut changed = Vec::from_iter(channels.keys().cloned());
+    while let Some(name) = changed.pop() {
+        let paths = channels[&name].1.redact.clone();
+        for target in Vec::from_iter(targets(channels, &name).map(|(_, it)| it.to_owned())) {
+            let Some(At(_, channel)) = channels.get_mut(&target) else { continue };
+            let new =
+                Vec::from_iter(paths.iter().filter(|it| !channel.redact.contains(it)).cloned());
+            changed.extend((!new.is_empty()).then_some(target));
+            channel.redact.extend(new);
+        }
+    }
 }

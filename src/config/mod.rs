@@ -244,7 +244,8 @@ impl Config {
         secrets: &[String],
         steps: &Steps,
     ) -> Result<Self, yaml::Error> {
-        let (file, defaults): (FileSettings, _) = (root.read()?, Self::default());
+        let (mut file, defaults): (FileSettings, _) = (root.read()?, Self::default());
+        links::inherit_redaction(&mut file.channels);
         let database = file.database.filter(|_| !steps.offline).map(|At(place, url)| {
             match Location::parse(&url) {
                 Ok(Location::File(path)) => Ok(Location::File(folder.join(path))),

@@ -66,8 +66,9 @@ impl Deliver for ToChannel {
         let (from, mut metadata) = (cx.message(), cx.message().metadata().clone());
         metadata.remove("envelope_error")?;
         metadata.set("from", serde_json::json!({"channel": from.channel(), "id": from.id()}))?;
-        let context =
-            Context::new(Message::on(self.name.clone(), self.content(cx).await?, metadata));
+        let content = self.content(cx).await?;
+        cx.hidden.hand_on(&content, &mut metadata)?;
+        let context = Context::new(Message::on(self.name.clone(), content, metadata));
         let memory = intake.reserve(&self.name, context.size()).map_err(StepError::transient)?;
         let sender_id =
             Some(SenderId { reuse: Reuse::HandedOn, ..SenderId::new(&cx.idempotency_key()) });

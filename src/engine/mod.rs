@@ -46,8 +46,8 @@ pub use workbench::{
 };
 
 use crate::{
-    channel::Name,
-    store::{DbError, SqlStore, nodes::Ending},
+    channel::{Channel, Name},
+    store::{DbError, SqlStore, jobs::JobId, nodes::Ending},
 };
 use inbox::Inbox;
 use lease::Lease;
@@ -71,6 +71,8 @@ pub struct Engine {
     settings: Settings,
     routes: Routes,
     proposals: Mutex<Proposals>,
+    /// The channels that the latest jobs rehearse under.
+    proposed: Mutex<indexmap::IndexMap<JobId, Vec<Channel>>>,
     commit_times: Option<prometheus::Histogram>,
     /// Channels that this node's config lacks, and that had `redact` when last seen.
     redacted_elsewhere: Mutex<HashSet<Name>>,
@@ -112,6 +114,7 @@ impl Engine {
             store,
             routes: Routes::new(&routes.collect::<Vec<_>>()),
             proposals: proposals.into(),
+            proposed: Mutex::default(),
             commit_times: meters::commit_times(),
             redacted_elsewhere: Mutex::default(),
             inbox: Inbox::default(),

@@ -17,7 +17,7 @@ const MAX_VALUES: usize = 500;
 const SHORTEST_VALUE: usize = 3;
 
 /// One jq path expression.
-#[derive(Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Path(String);
 
@@ -107,7 +107,9 @@ impl Redaction {
     pub async fn mask_of(&self, record: &Record) -> Mask {
         let contexts = record.parts.values().filter_map(|part| part.context.as_ref());
         let mut mask =
-            contexts.clone().fold(Mask::Nothing, |mask, context| mask.and(&context.hidden));
+            contexts.clone().fold(Mask::handed_on(&record.message.metadata), |mask, context| {
+                mask.and(&context.hidden)
+            });
         let changed = contexts.filter(|it| it.changed).map(|it| &it.message.content);
         let original = Some(&record.message.content).filter(|_| !record.body_discarded);
         for content in original.into_iter().chain(&record.edit).chain(changed).collect::<Vec<_>>() {
@@ -166,6 +168,7 @@ impl Redact for Redaction {
         match values.ok().and_then(|(json, _)| serde_json::from_slice::<Vec<String>>(&json).ok()) {
             Some(values) if values.len() <= MAX_VALUES => {
                 Mask::new(values.iter().map(String::as_str), SHORTEST_VALUE)
+                    .and(&Mask::handed_on(cx.message().metadata()))
             }
             _ => Mask::Everything,
         }

@@ -1,6 +1,7 @@
 //! Sources that senders push to: who may push, and what their request says.
 
 mod claims;
+mod draft;
 mod event;
 mod google;
 mod key_cache;
@@ -17,9 +18,10 @@ use std::path::Path;
 use async_trait::async_trait;
 use hyper::{Method, http::request::Parts};
 
+pub use draft::Draft;
 pub use google::GoogleSettings;
 pub use refusal::{Cause, Refusal, Refusals, Tally};
-pub use request::{Draft, Item, Opened, Push};
+pub use request::{Item, Opened, Push};
 pub use senders::http::HttpSource;
 pub use signed::SecretSettings;
 pub use token::TokenSettings;

@@ -122,30 +122,6 @@ pub fn json_answer(name: &str, value: &str) -> Response<Bytes> {
     answer(&[("content-type", "application/json")], serde_json::json!({name: value}).to_string())
 }
 
-fn set(headers: &mut HeaderMap, name: &'static str, value: &str) {
+pub(super) fn set(headers: &mut HeaderMap, name: &'static str, value: &str) {
     headers.extend(HeaderValue::try_from(value).map(|it| (HeaderName::from_static(name), it)));
-}
-
-/// A request that is being made to look like a sender's.
-pub struct Draft {
-    /// Where it will be sent.
-    pub url: String,
-    pub headers: HeaderMap,
-    pub body: Bytes,
-    pub id: String,
-    pub event_type: String,
-}
-
-impl Draft {
-    pub fn set(&mut self, name: &'static str, value: &str) {
-        set(&mut self.headers, name, value);
-    }
-
-    pub fn put_id_in(&mut self, name: &'static str) {
-        set(&mut self.headers, name, &self.id);
-    }
-
-    pub fn put_type_in(&mut self, name: &'static str) {
-        set(&mut self.headers, name, &self.event_type);
-    }
 }

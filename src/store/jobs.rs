@@ -84,14 +84,17 @@ impl SqlStore {
     pub(crate) async fn create_job(
         &self,
         id: JobId,
+        owner: Option<Node>,
         request: &str,
         total: usize,
     ) -> Result<Job, DbError> {
         let create = format!(
-            "INSERT INTO culvert.jobs (id, status, request, total, created_at) \
-             VALUES (?, 'running', ?, ?, ?) RETURNING {COLUMNS}"
+            "INSERT INTO culvert.jobs (id, status, owner, request, total, created_at) \
+             VALUES (?, 'running', ?, ?, ?, ?) RETURNING {COLUMNS}"
         );
-        let rows = self.write().await?.only(sql!(create, id, request, total, time::now())).await?;
+        let owner = owner.map(|it| it.incarnation);
+        let rows =
+            self.write().await?.only(sql!(create, id, owner, request, total, time::now())).await?;
         Job::first(&rows)?.ok_or_else(|| DbError::unreadable("no job was made"))
     }
 

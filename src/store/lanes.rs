@@ -7,7 +7,6 @@ use std::{
 
 use super::{
     DbError, SqlStore,
-    counts::Counts,
     records::{self, CONTEXT_COLUMNS, Detail, SELECT_MESSAGE},
     row::{self, Row},
     sql::{Fetched, Kind, Rows, Sql, sql},
@@ -22,7 +21,7 @@ pub struct LaneId {
 }
 
 impl LaneId {
-    fn read(row: &Fetched) -> Result<Self, DbError> {
+    pub(super) fn read(row: &Fetched) -> Result<Self, DbError> {
         Ok(Self { channel: row.text(0)?.into(), destination: row.text(1)?.into() })
     }
 
@@ -233,81 +232,4 @@ impl SqlStore {
         let records = records::load(&mut session, ids, Detail::Whole).await;
         session.finish(records).await
     }
-
-    /// For each ordered destination of a message, its place in the queue of its key.
-    pub(crate) async fn places(&self, id: MessageId) -> Result<Vec<Place>, DbError> {
-        const SAME_KEY: &str = "FROM culvert.turns o WHERE o.channel = t.channel \
-            AND o.destination = t.destination AND o.order_key = t.order_key";
-        let query = format!(
-            "SELECT destination, order_key, (SELECT message_id {SAME_KEY} ORDER BY position LIMIT 1), \
-             (SELECT count(*) {SAME_KEY} AND o.position > t.position), \
-             (SELECT message_id {SAME_KEY} AND o.position > t.position ORDER BY position LIMIT 1) \
-             FROM culvert.turns t WHERE message_id = ?"
-        );
-        let rows = self.read().await?.only(sql!(query, id)).await?;
-        let read = rows.iter().map(|row| {
-            Ok(Place {
-                destination: row.text(0)?.into(),
-                key: row.get(1)?,
-                held_by: Some(row.id(2)?).filter(|first| *first != id),
-                waiting_behind: row.number(3)?,
-                next: row.get::<Option<i64>>(4)?.map(MessageId),
-            })
-        });
-        read.collect()
-    }
-
-    /// The counts of every lane over all nodes, and each channel's oldest pending message.
-    pub(crate) async fn totals(&self) -> Result<Totals, DbError> {
-        let sums = ["duplicates", "dead", "pending", "cleared", "delivered", "dropped"];
-        let sums = sums.map(|column| format!("CAST(sum({column}) AS BIGINT)")).join(", ");
-        let counts =
-            format!("SELECT channel, destination, {sums} FROM culvert.counts GROUP BY 1, 2");
-        let oldest = ["pending", "blocked", "suspect"].map(|state| {
-            format!(
-                "(SELECT received_at FROM culvert.messages WHERE id = (SELECT min(message_id) \
-                 FROM culvert.deliveries d WHERE state = '{state}' AND d.channel = l.channel))"
-            )
-        });
-        let lanes = format!(
-            "SELECT channel, destination, paused, {} FROM culvert.lanes l",
-            oldest.join(", ")
-        );
-        let (mut session, mut totals) = (self.read().await?, Totals::new());
-        for row in session.fetch(sql!(counts)).await? {
-            totals.entry(LaneId::read(&row)?).or_default().counts = Counts {
-                duplicates: row.get(2)?,
-                dead: row.get(3)?,
-                pending: row.get(4)?,
-                cleared: row.get(5)?,
-                delivered: row.get(6)?,
-                dropped: row.get(7)?,
-            };
-        }
-        for row in session.only(sql!(lanes)).await? {
-            let total = totals.entry(LaneId::read(&row)?).or_default();
-            let times: [Option<i64>; 3] = [row.get(3)?, row.get(4)?, row.get(5)?];
-            (total.paused, total.oldest_pending) = (row.get(2)?, times.into_iter().flatten().min());
-        }
-        Ok(totals)
-    }
-}
-
-pub struct Place {
-    pub destination: Name,
-    pub key: String,
-    /// The first message of the queue, unless that is this one.
-    pub held_by: Option<MessageId>,
-    pub waiting_behind: u64,
-    pub next: Option<MessageId>,
-}
-
-pub type Totals = BTreeMap<LaneId, Total>;
-
-#[derive(Clone, Copy, Default)]
-pub struct Total {
-    pub counts: Counts,
-    pub paused: bool,
-    /// When the channel's oldest pending message on disk arrived.
-    pub oldest_pending: Option<i64>,
 }

@@ -28,6 +28,10 @@ pub(crate) mod nodes;
 pub(crate) mod prune;
 #[cfg(feature = "server")]
 pub(crate) mod search;
+#[cfg(feature = "server")]
+mod totals;
+#[cfg(feature = "server")]
+pub(crate) mod turns;
 
 use std::{path::PathBuf, sync::Arc};
 

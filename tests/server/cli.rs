@@ -74,3 +74,18 @@ async fn an_outage_is_worked_through_from_the_command_line() {
     server.stop().await;
     run("status", 1, "is the server running?").await;
 }
+
+#[tokio::test]
+async fn every_help_has_an_example() {
+    let (site, mut commands, mut seen) = (Site::new(Store::Sqlite, ""), vec![String::new()], 0);
+    while let Some(command) = commands.pop() {
+        let (_, help) =
+            site.run(&Vec::from_iter(command.split_whitespace().chain(["--help"]))).await;
+        assert!(help.contains("Example:\n"), "{command}: {help}");
+        let listed = help.lines().skip_while(|it| *it != "Commands:").skip(1);
+        let names = listed.map_while(|it| it.split_whitespace().next()).filter(|it| *it != "help");
+        commands.extend(names.map(|name| format!("{command} {name}")));
+        seen += 1;
+    }
+    assert!(seen > 20);
+}

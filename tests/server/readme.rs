@@ -50,31 +50,30 @@ async fn the_walkthrough_does_what_it_says() {
     );
 }
 
+/// A block is a whole config, or test cases for the first config of the manual.
 #[tokio::test]
-async fn every_whole_config_in_the_docs_is_valid() {
+async fn every_yaml_block_in_the_docs_works() {
     let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
-    let pages: Vec<_> =
-        pages.filter_map(|it| std::fs::read_to_string(it.unwrap().path()).ok()).collect();
-    let configs: Vec<_> = pages
-        .iter()
-        .flat_map(|page| blocks(page, "yaml"))
-        .filter(|it| it.contains("channels:") && !it.contains("rust:"))
-        .collect();
-    assert!(!configs.is_empty());
-    for config in configs {
-        let site = Site::new(Store::Sqlite, config);
-        let variables = config
-            .split("${")
-            .skip(1)
-            .filter_map(|it| it.split_once('}'))
-            .filter(|(name, _)| !name.contains(':'));
-        let output = site
-            .command()
-            .arg("check")
-            .envs(variables.map(|(name, _)| (name, "c2VjcmV0LXZhbHVl")))
-            .output()
-            .await
-            .unwrap();
-        assert!(output.status.success(), "{config}\n{}", String::from_utf8_lossy(&output.stderr));
+    let pages =
+        Vec::from_iter(pages.filter_map(|it| std::fs::read_to_string(it.unwrap().path()).ok()));
+    let first = blocks(include_str!("../../docs/configuration.md"), "yaml").next().unwrap();
+    for block in pages.iter().flat_map(|page| blocks(page, "yaml")) {
+        let are_cases = block.starts_with("- name:");
+        let mut site = Site::new(Store::Sqlite, if are_cases { first } else { block });
+        std::fs::write(site.path("docs.test.yaml"), block).unwrap();
+        let names = block.split("${").skip(1).filter_map(|it| Some(it.split_once('}')?.0));
+        site.variables.extend(names.filter(|it| !it.contains(':')).map(|name| {
+            let value =
+                if name.ends_with("URL") { "postgres://db/app" } else { "c2VjcmV0LXZhbHVl" };
+            (&*name.to_owned().leak(), value.to_owned())
+        }));
+        let (passed, output) = site.run(&[if are_cases { "test" } else { "check" }]).await;
+        let lacks_only_its_program =
+            block.contains("rust:") && output.lines().all(|it| it.contains("has no step"));
+        assert!(
+            passed || lacks_only_its_program,
+            "{block}
+{output}"
+        );
     }
 }

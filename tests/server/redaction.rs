@@ -152,3 +152,30 @@ async fn finished_messages_stay_hidden_once_their_channel_is_renamed() {
         assert!(shown.contains("orders") && !shown.contains("s3cret"), "{shown}");
     }
 }
+
+#[tokio::test]
+async fn what_is_redacted_stays_so_when_it_is_handed_on() {
+    let sink = Sink::with(|it| Answer::saying(422, &String::from_utf8_lossy(&it.body))).await;
+    let first = channel(
+        "redact: [.email, .cards]\nprocessors: [{ name: move, transform: '{email, moved: .cards[1].cvc}' }]\n\
+         destinations: { on: { channel: second } }",
+    );
+    let rest = format!(
+        "  second: {{ destinations: {{ on: {{ channel: third }} }} }}\n  \
+         third: {{ destinations: {{ log: {{ log: }}, out: {{ http: {{ url: '{}' }} }} }} }}\n",
+        sink.url
+    );
+    let site = Site::new(Store::Sqlite, &(first + &rest));
+    let server = site.start().await;
+    server.push_and_wait(BODY).await;
+    server.until("channels/third", "/counts/dead", 1).await;
+    let mut shown = server.get("causes").await.to_string();
+    for message in server.items("messages").await {
+        shown +=
+            &server.get(&format!("messages/{}", message["id"].as_str().unwrap())).await.to_string();
+    }
+    shown += &server.log();
+    assert!(shown.contains("moved") && !shown.contains("s3cret"), "{shown}");
+    assert_eq!(sink.received()[0].json()["moved"], "s3cret-cvc");
+    assert_eq!(site.count_rows("messages WHERE metadata LIKE '%424242%'").await, 0);
+}

@@ -141,6 +141,13 @@ impl Client {
         .await
     }
 
+    pub async fn metrics(&self) -> String {
+        let token = format!("Bearer {ADMIN_TOKEN}");
+        let reply = self.send("GET", "/metrics", &[("authorization", &token)], "").await;
+        assert_eq!(reply.status, 200);
+        reply.text()
+    }
+
     pub async fn get(&self, path: &str) -> Value {
         self.api("GET", path, "").await.expect(200)
     }

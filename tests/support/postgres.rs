@@ -134,6 +134,17 @@ impl Postgres {
         self.run("pg_ctl", &["-D", "data", "-m", "immediate", "-w", "stop"]);
     }
 
+    /// Statements that make Culvert's schema again, with bytes as readable as they can be.
+    pub fn dump(&self) -> String {
+        let mut dump = Command::new(program("pg_dump"));
+        dump.args(["--schema=culvert", "--inserts", "--no-owner", &self.url()]);
+        let output = dump.env("PGOPTIONS", "-c bytea_output=escape").output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        let text = String::from_utf8(output.stdout).unwrap();
+        let is_sql = |line: &&str| !line.is_empty() && !line.starts_with(['-', '\\']);
+        text.lines().filter(is_sql).flat_map(|line| [line, "\n"]).collect()
+    }
+
     pub fn pid(&self) -> u32 {
         let file = std::fs::read_to_string(self.folder.path().join("data/postmaster.pid")).unwrap();
         file.lines().next().unwrap().parse().unwrap()

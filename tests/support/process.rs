@@ -73,6 +73,15 @@ impl Site {
         count.unwrap()
     }
 
+    /// Everything in the database, as text.
+    pub fn stored(&self) -> String {
+        let file = |name: &str| std::fs::read(self.path(name)).unwrap_or_default();
+        let files = || [file("data/culvert.db"), file("data/culvert.db-wal")].concat();
+        self.postgres
+            .as_ref()
+            .map_or_else(|| String::from_utf8_lossy(&files()).into(), Postgres::dump)
+    }
+
     /// The binary, in this folder, with nothing from the caller's environment.
     pub fn command(&self) -> Command {
         self.prepare(Command::new(env!("CARGO_BIN_EXE_culvert")))

@@ -39,12 +39,14 @@ pub async fn run(engine: &Arc<Engine>, job: &Job) -> Result<(), EngineError> {
         tracing::warn!(job = %job.id, why, "the job has halted");
         Ok(engine.store.set_job_status(job.id, JobStatus::Halted, Some(why)).await.map(drop)?)
     };
-    let prepared = async {
+    let prepare = || {
         let request: JobRequest = serde_json::from_str(&job.request)
             .map_err(|it| EngineError::Invalid(it.to_string()))?;
         let gap = request.rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(1.0 / rate));
-        let (replay, proposed) =
-            (engine.replay_request(Some(job.id), &request)?, engine.propose(request.config).await?);
+        let (replay, proposed) = (
+            engine.replay_request(Some(job.id), &request)?,
+            request.has_config.then(|| engine.proposed_for(job.id)).transpose()?,
+        );
         Ok::<_, EngineError>((
             Task {
                 engine: engine.clone(),
@@ -56,7 +58,7 @@ pub async fn run(engine: &Arc<Engine>, job: &Job) -> Result<(), EngineError> {
             request.canary,
         ))
     };
-    let (task, canary) = match prepared.await {
+    let (task, canary) = match prepare() {
         Ok(prepared) => prepared,
         Err(error) => return halt(&error.to_string()).await,
     };

@@ -14,7 +14,7 @@ use super::{
     select::{Query, Walk},
 };
 use crate::{
-    channel::{Name, ReplayOptions, time},
+    channel::{Channel, Name, ReplayOptions, time},
     engine::{Engine, EngineError},
     expr::Expression,
     store::{
@@ -25,6 +25,8 @@ use crate::{
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const MAX_RUNNING: usize = 8;
+/// How many jobs' proposed configs a node remembers.
+const MAX_PROPOSED: usize = 16;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,8 +43,10 @@ pub struct JobRequest {
     pub canary: usize,
     pub patch: Option<String>,
     pub dry_run: bool,
-    /// For a dry run.
+    /// For a dry run. It may hold secrets, so it is never stored.
+    #[serde(skip)]
     pub config: Option<String>,
+    pub has_config: bool,
     /// Set for a job over finished messages.
     pub resend: Option<Vec<Name>>,
     pub reason: Option<String>,
@@ -77,6 +81,12 @@ impl Engine {
         })
     }
 
+    pub(super) fn proposed_for(&self, job: JobId) -> Result<Vec<Channel>, EngineError> {
+        const GONE: &str =
+            "its config was kept only in memory, and is gone; start the rehearsal again";
+        self.proposed.lock().get(&job).cloned().ok_or_else(|| EngineError::Invalid(GONE.into()))
+    }
+
     /// Fixes the selection, and stores the job.
     pub async fn start_job(&self, query: Query, request: &JobRequest) -> Result<Job, EngineError> {
         self.replay_request(None, request)?;
@@ -98,10 +108,16 @@ impl Engine {
             total += ids.len();
             self.load.give_way(began).await;
         }
-        let job = self
-            .store
-            .create_job(id, &serde_json::to_string(request).unwrap_or_default(), total)
-            .await?;
+        let owner = proposed.map(|channels| {
+            let mut remembered = self.proposed.lock();
+            if remembered.len() == MAX_PROPOSED {
+                remembered.shift_remove_index(0);
+            }
+            remembered.insert(id, channels);
+            self.lease.node()
+        });
+        let stored = serde_json::to_string(request).unwrap_or_default();
+        let job = self.store.create_job(id, owner, &stored, total).await?;
         self.job_created.notify_one();
         Ok(job)
     }

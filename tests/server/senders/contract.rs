@@ -263,7 +263,8 @@ impl Row {
             .source
             .replace("WHSECS", &whsecs)
             .replace("SECRETS", &format!("[older, {SECRET}]"));
-        let adjust = |_: &mut Site, config| {
+        let adjust = |site: &mut Site, config| {
+            site.variables.push(("RUST_LOG", "debug".into()));
             format!("public_url: https://hooks.example.test\n{config}    {format}\n")
         };
         Rig::with(store, &source.replace("MOCK", &mock.url), adjust).await
@@ -306,8 +307,9 @@ async fn every_sender_is_proven_unwrapped_and_deduped(store: Store) {
             assert_eq!(&message["original"]["metadata"][name], value, "{source}");
         }
         assert_eq!(message["original"]["metadata"]["sender_id"], "m-1");
-        let shown =
-            format!("{message}{}{}", rig.server.get("channels/orders").await, rig.server.log());
+        let (status, metrics) =
+            (rig.server.get("channels/orders").await, rig.server.metrics().await);
+        let shown = format!("{message}{status}{metrics}{}{}", rig.server.log(), rig.site.stored());
         let proofs =
             request(SECRET, "m-1").headers.into_iter().filter(|(_, value)| value.len() > 43);
         for secret in

@@ -14,7 +14,7 @@ use crate::support::*;
 pub struct Rig {
     pub server: Culvert,
     pub sink: Sink,
-    _site: Site,
+    pub site: Site,
 }
 
 impl Rig {
@@ -30,7 +30,7 @@ impl Rig {
         let (sink, mut site) = (Sink::answering(200).await, Site::new(store, ""));
         let config = adjust(&mut site, fed_by(source, &sink));
         site.configure(&config);
-        Self { server: site.start().await, sink, _site: site }
+        Self { server: site.start().await, sink, site }
     }
 
     pub async fn post(&self, headers: &[(&str, &str)], body: impl Into<bytes::Bytes>) -> Reply {

@@ -1,0 +1,73 @@
+//! Others' tools, given nothing but the OpenAPI document.
+
+use crate::{admin::example_site, support::*};
+
+const SPEC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/openapi/openapi.json");
+const REFUSED: &str = r#"{"order_id":1,"status":"paid","total":25,"region":"ue"}"#;
+
+async fn run(command: &mut tokio::process::Command) {
+    let output = command.output().await.unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the packages of tests/sdk"]
+async fn schemathesis_finds_no_fault_and_no_reply_that_departs_from_the_spec() {
+    const CHECKS: &str = "not_a_server_error,status_code_conformance,content_type_conformance,\
+        response_headers_conformance,response_schema_conformance,ignored_auth";
+    let site = example_site();
+    let server = site.start().await;
+    for _ in 0..20 {
+        server.push_and_wait(REFUSED).await;
+    }
+    let examples = std::env::var("FUZZ_ROUNDS").unwrap_or("15".into());
+    let seed = std::env::var("FUZZ_SEED").unwrap_or("1".into());
+    run(sdk_command(".venv/bin/schemathesis")
+        .args([
+            "run",
+            SPEC,
+            "--url",
+            &server.url,
+            "--checks",
+            CHECKS,
+            "--seed",
+            &seed,
+            "--max-examples",
+            &examples,
+        ])
+        .args(["--header", &format!("Authorization: Bearer {ADMIN_TOKEN}")])
+        .current_dir(&site.folder))
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the packages of tests/sdk"]
+async fn a_generated_client_replays_a_letter() {
+    let site = example_site();
+    let server = site.start().await;
+    server.push_and_wait(REFUSED).await;
+    std::fs::write(site.path("generator.yaml"), "post_hooks: []").unwrap();
+    run(sdk_command(".venv/bin/openapi-python-client")
+        .args([
+            "generate",
+            "--path",
+            SPEC,
+            "--meta",
+            "none",
+            "--config",
+            "generator.yaml",
+            "--output-path",
+            "culvert_client",
+        ])
+        .current_dir(&site.folder))
+    .await;
+    run(sdk_command(".venv/bin/python")
+        .args(["replay.py", &server.url, ADMIN_TOKEN])
+        .env("PYTHONPATH", site.path("")))
+    .await;
+    assert_eq!(server.get("channels/orders").await["counts"]["delivered"], 1);
+}
