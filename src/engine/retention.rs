@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::Engine;
 use crate::store::{
     Action, DbError,
-    prune::{Cursor, Rule},
+    prune::{Cursor, Left, Rule},
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -29,14 +29,16 @@ pub async fn run(engine: Arc<Engine>) {
             tidy(&engine).await.unwrap_or_else(|error| tracing::debug!(%error, "cannot prune"));
         }
         let began = Instant::now();
-        let more = match engine.lease.is_first() {
+        let left = match engine.lease.is_first() {
             true => pass(&engine, &mut cursors).await,
-            false => Ok(false),
+            false => Ok(Left::Nothing),
         };
-        let more =
-            more.inspect_err(|error| tracing::debug!(%error, "cannot prune")).unwrap_or(false);
-        // With more to do it rests for a part of what it worked, which leaves room for commits.
-        sleep(if more { began.elapsed() / 2 } else { INTERVAL }).await;
+        match left.inspect_err(|error| tracing::debug!(%error, "cannot prune")) {
+            Ok(Left::More) => engine.load.give_way(began).await,
+            // It must keep up under any load, and leaves only some room for commits.
+            Ok(Left::Overdue) => sleep(began.elapsed() / 2).await,
+            Ok(Left::Nothing) | Err(_) => sleep(INTERVAL).await,
+        }
     }
 }
 
@@ -48,16 +50,16 @@ async fn tidy(engine: &Engine) -> Result<(), DbError> {
     engine.store.prune_failure_counts(TRASH_TIME).await
 }
 
-/// One page of each rule. Says whether there is more.
-async fn pass(engine: &Engine, cursors: &mut HashMap<Rule, Cursor>) -> Result<bool, DbError> {
-    let mut more = false;
+/// One page of each rule.
+async fn pass(engine: &Engine, cursors: &mut HashMap<Rule, Cursor>) -> Result<Left, DbError> {
+    let mut left = Left::Nothing;
     for rule in engine.store.retention_rules().await? {
-        more |= engine.store.prune(rule, cursors.entry(rule).or_default()).await?;
+        left = left.max(engine.store.prune(rule, cursors.entry(rule).or_default()).await?);
     }
     let (term, trash) = (engine.lease.term(), engine.store.old_trash(TRASH_TIME).await?);
     let purges = trash.into_iter().map(|(id, destination)| {
         engine.inbox.ask(term, id, Action::Purge { only: Some(destination), dead_too: false })
     });
     let purged = try_join_all(purges.collect::<Vec<_>>()).await?;
-    Ok(more || purged.iter().any(Result::is_ok))
+    Ok(if purged.iter().any(Result::is_ok) { left.max(Left::More) } else { left })
 }

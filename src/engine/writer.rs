@@ -16,6 +16,7 @@ use super::{
     Engine, flight,
     inbox::{Arrived, Arriving, Batch, Queued, Then},
     lease::Term,
+    route::Route,
 };
 use crate::{
     channel::{Context, MessageId, Record, intake::IntakeError, time},
@@ -147,12 +148,16 @@ impl Writer {
             tracing::info!("commits succeed again");
         }
         self.engine.load.add(batch.arrivals.len());
-        let now = time::now();
+        let (now, mut stored) = (time::now(), Vec::with_capacity(batch.arrivals.len()));
         for (arriving, admission) in batch.arrivals.into_iter().zip(committed.admissions) {
             let waited = now.duration_since(arriving.arrival.message.received_at).as_secs_f64();
             let duplicate = !matches!(admission, Admission::Stored);
             arriving.route.lanes[0].meters.iter().for_each(|it| it.received(duplicate, waited));
-            self.launch(arriving, admission);
+            stored.extend(self.answer(arriving, admission));
+        }
+        // After all the answers, since a burst of like work runs faster than a mixture.
+        for (route, context) in stored {
+            flight::launch(&self.engine, self.journal.node().into(), route, context);
         }
         for (Queued { change, then, .. }, answer) in
             batch.changes.into_iter().zip(committed.answers)
@@ -170,7 +175,12 @@ impl Writer {
         }
     }
 
-    fn launch(&mut self, mut arriving: Arriving, admission: Admission) {
+    /// Gives what is to be run, unless it is a duplicate.
+    fn answer(
+        &mut self,
+        mut arriving: Arriving,
+        admission: Admission,
+    ) -> Option<(Arc<Route>, Context)> {
         let message = &arriving.arrival.message;
         let (id, stored) = (message.id, matches!(admission, Admission::Stored));
         let progress = (stored && arriving.watched).then(|| {
@@ -182,10 +192,7 @@ impl Writer {
         });
         let memory = arriving.memory.take();
         arriving.answer(Ok(Arrived { id, admission, progress, memory }));
-        if stored {
-            let context = Context::new(arriving.arrival.message);
-            flight::launch(&self.engine, self.journal.node().into(), arriving.route, context);
-        }
+        stored.then(|| (arriving.route, Context::new(arriving.arrival.message)))
     }
 }
 

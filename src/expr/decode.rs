@@ -90,7 +90,9 @@ pub(super) fn parse(
     let (memory, time) = (limits.memory.saturating_mul(INPUT_ALLOWANCE), std::time::Duration::MAX);
     let for_input = Limits { memory, time, ..*limits };
     let tier = if tier == Tier::Chaining { Tier::Full } else { tier };
-    meter::run(tier, &for_input, || with_json(content, |json| read::parse(json, limits.depth)))
+    meter::run(tier, &for_input, || {
+        with_json(content, |json| read::parse_lazily(json, limits.depth))
+    })
 }
 
 fn with_json<T>(

@@ -91,6 +91,8 @@ struct Meter {
     stack: Cell<(usize, usize)>,
     /// `None` on the quick tier, which ends when its steps do.
     started: Cell<Option<ThreadTime>>,
+    /// The time since then that does not count.
+    excused: Cell<Duration>,
 }
 
 thread_local! {
@@ -102,6 +104,7 @@ thread_local! {
             memory_left: Cell::new(usize::MAX),
             stack: Cell::new((0, usize::MAX)),
             started: Cell::new(None),
+excused: Cell::new(Duration::ZERO),
         }
     };
 }
@@ -116,11 +119,24 @@ pub fn run<T>(tier: Tier, limits: &Limits, work: impl FnOnce() -> T) -> Result<T
         meter.memory_left.set(if full { limits.memory } else { limits.memory.min(QUICK_MEMORY) });
         meter.stack.set((stack_position(), if full { FULL_STACK } else { QUICK_STACK }));
         meter.started.set(full.then(ThreadTime::now));
+        meter.excused.set(Duration::ZERO);
         let result = catch_unwind(AssertUnwindSafe(work));
         meter.limits.set(None);
         meter.steps_left.set(usize::MAX);
         meter.memory_left.set(usize::MAX);
         result.map_err(|why| why.downcast().map_or(Exceeded::Panic, |exceeded| *exceeded))
+    })
+}
+
+/// Runs `work`, which is part of reading the message, at no cost to the expression.
+pub fn aside<T>(work: impl FnOnce() -> T) -> T {
+    METER.with(|meter| {
+        let left = [&meter.steps_left, &meter.memory_left].map(|it| (it, it.replace(usize::MAX)));
+        let began = meter.started.get().map(|_| ThreadTime::now());
+        let result = work();
+        left.into_iter().for_each(|(cell, before)| cell.set(before));
+        meter.excused.update(|it| it + began.map_or(Duration::ZERO, |it| it.elapsed()));
+        result
     })
 }
 
@@ -146,7 +162,9 @@ fn refuel(meter: &Meter) {
     let refuels = meter.refuels_left.get().checked_sub(1);
     meter.refuels_left.set(refuels.unwrap_or_else(|| Exceeded::Recursion.raise()));
     match meter.started.get() {
-        Some(started) if started.elapsed() < limits().time => meter.steps_left.set(QUICK_STEPS),
+        Some(started) if started.elapsed().saturating_sub(meter.excused.get()) < limits().time => {
+            meter.steps_left.set(QUICK_STEPS)
+        }
         _ => Exceeded::Time.raise(),
     }
 }

@@ -177,3 +177,35 @@ async fn a_template_ends_each_expression_where_it_compiles() {
     assert!(template.pieces(&context("null")).await.is_err());
     assert!(Template::try_from("{{ .a".to_owned()).is_err());
 }
+
+#[tokio::test]
+async fn a_part_that_is_built_late_acts_like_any_other() {
+    let json = r#"{"a":[1,{"b":0.10}],"s":{ "k" : "\u00e9\/" },"o":{"x":[[]],"y":2}}"#;
+    for (source, expected) in [
+        ("{a, s}", r#"{"a":[1,{"b":0.10}],"s":{"k":"é/"}}"#),
+        (".a[1].b = 2 | .a", r#"[1,{"b":2}]"#),
+        ("[.a + [3], .a]", r#"[[1,{"b":0.10},3],[1,{"b":0.10}]]"#),
+        ("del(.o.x, .a[0]) | [.o, .a]", r#"[{"y":2},[{"b":0.10}]]"#),
+        ("[.o * {x: 1}, .o == {y: 2, x: [[]]}, (.a | length)]", r#"[{"x":1,"y":2},true,2]"#),
+    ] {
+        assert_eq!(run(source, json).await.as_deref(), Ok(expected), "{source}");
+    }
+    let shallow = Limits { depth: 4, ..Limits::default() };
+    assert!(run_with(shallow, "[.o]", json).await.is_ok());
+    assert!(run_with(shallow, "[[.o]]", json).await.unwrap_err().contains("limits.depth"));
+
+    // Building it counts as reading the message, which may take more than the expression may.
+    let large = format!(r#"{{"o":{{"n":0,"list":[{}1]}}}}"#, "1,".repeat(100_000));
+    let small = Limits { memory: 1 << 20, time: Duration::from_secs(60), ..Limits::default() };
+    assert_eq!(run_with(small, ".o.n = 1 | .o.list | length", &large).await.unwrap(), "100001");
+}
+
+#[test]
+fn a_string_ends_at_its_first_special_byte() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..20_000 {
+        let bytes = Vec::from_iter((0..random.usize(..30)).map(|_| random.u8(..)));
+        let plain = bytes.iter().take_while(|it| !matches!(it, b'"' | b'\\' | ..0x20)).count();
+        assert_eq!(value::read::plain_length(&bytes), plain, "{bytes:?}");
+    }
+}

@@ -9,7 +9,16 @@ use super::{
 };
 use crate::channel::{MessageId, time};
 
-const PAGE: usize = 1000;
+const PAGE: usize = 250;
+
+/// What is left to prune.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Left {
+    Nothing,
+    More,
+    /// Some has been kept a quarter longer than its rule asks.
+    Overdue,
+}
 
 /// What to do with finished messages of a certain age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,13 +60,15 @@ impl SqlStore {
         Ok(rules)
     }
 
-    /// Applies `rule` to the next page, and says whether more may follow at once.
-    pub(crate) async fn prune(&self, rule: Rule, cursor: &mut Cursor) -> Result<bool, DbError> {
+    /// Applies `rule` to the next page.
+    pub(crate) async fn prune(&self, rule: Rule, cursor: &mut Cursor) -> Result<Left, DbError> {
         // Ids are made before their commit, so the newest are left until lower ones cannot appear.
         const SETTLED: Duration = Duration::from_secs(3);
         let age = if let Rule::Delete(retain) = rule { retain.max(SETTLED) } else { SETTLED };
-        let cutoff = time::now().as_millisecond().saturating_sub(time::millis(age)).max(0);
-        let cutoff = MessageId::first_at(time::from_millis(cutoff));
+        let [cutoff, overdue] = [age, age + age / 4].map(|age| {
+            let time = time::now().as_millisecond().saturating_sub(time::millis(age)).max(0);
+            MessageId::first_at(time::from_millis(time))
+        });
 
         let mut session = self.read().await?;
         let arrived = "SELECT id FROM culvert.messages WHERE id > ? AND id < ? ORDER BY id LIMIT ?";
@@ -71,7 +82,12 @@ impl SqlStore {
                 .last()
                 .map_or(Ok(cursor.ended), |row| Ok::<_, DbError>((row.get(0)?, row.get(1)?)))?,
         };
-        let more = ids.len() == PAGE || ended.len() == PAGE;
+        let left = |length, reached| match length {
+            PAGE if reached < overdue.0 => Left::Overdue,
+            PAGE => Left::More,
+            _ => Left::Nothing,
+        };
+        let left = left(ids.len(), next.arrived).max(left(ended.len(), next.ended.0));
         for row in &ended {
             ids.push(row.id(1)?);
         }
@@ -79,7 +95,7 @@ impl SqlStore {
             self.prune_among(&ids, rule, cutoff).await?;
         }
         *cursor = next;
-        Ok(more)
+        Ok(left)
     }
 
     async fn prune_among(

@@ -1,14 +1,14 @@
 //! Arrays and objects that charge for their memory and refuse to nest without end.
 
-use std::{collections::HashMap, ops::Deref};
+use std::{collections::HashMap, ops::Deref, sync::Arc};
 
-use super::{Text, Value};
+use super::{Text, Value, unread::Unread};
 use crate::expr::meter::{self, Charge, Exceeded};
 
 /// Up to this many keys, a scan beats a hash table.
 const MAX_SCANNED_KEYS: usize = 32;
 /// What a container costs its parent besides its slot: its allocation and reference counts.
-const CONTAINER_BYTES: usize = 96;
+pub const CONTAINER_BYTES: usize = 96;
 
 #[derive(Clone, Debug, Default)]
 struct Weight {
@@ -17,6 +17,10 @@ struct Weight {
 }
 
 impl Weight {
+    fn of(unread: &Unread) -> Self {
+        Self { inner_depth: unread.depth - 1, ..Self::default() }
+    }
+
     #[inline]
     fn hold(&mut self, value: &Value, slot_bytes: usize) {
         let depth = value.depth();
@@ -40,25 +44,55 @@ impl Weight {
 pub struct Array {
     weight: Weight,
     items: Vec<Value>,
+    /// Stands in for the items.
+    unread: Option<Arc<Unread>>,
 }
 
 impl Array {
+    pub fn unread(unread: Unread) -> Self {
+        Self { weight: Weight::of(&unread), unread: Some(unread.into()), ..Self::default() }
+    }
+
+    pub fn verbatim(&self) -> Option<&[u8]> {
+        self.unread.as_ref()?.verbatim()
+    }
+
+    #[inline]
+    fn built(&self) -> &Self {
+        if let Some(Value::Arr(built)) = self.unread.as_deref().map(Unread::value) {
+            built
+        } else {
+            self
+        }
+    }
+
+    /// To call before a change.
+    #[inline]
+    fn own(&mut self) {
+        if self.unread.is_some() {
+            *self = self.built().clone();
+        }
+    }
+
     pub fn depth(&self) -> usize {
         self.weight.inner_depth + 1
     }
 
     pub fn push(&mut self, value: Value) {
+        self.own();
         self.weight.hold(&value, size_of::<Value>());
         self.items.push(value);
     }
 
     /// Leaves null in the item's place.
     pub fn take(&mut self, position: usize) -> Value {
+        self.own();
         self.items.get_mut(position).map(std::mem::take).unwrap_or_default()
     }
 
     /// Pads with null up to `position`, as jq does.
     pub fn set(&mut self, position: usize, value: Value) {
+        self.own();
         while self.items.len() <= position {
             self.push(Value::Null);
         }
@@ -67,6 +101,7 @@ impl Array {
     }
 
     pub fn remove(&mut self, position: usize) {
+        self.own();
         if position < self.items.len() {
             meter::spend_bytes(self.items.len() - position);
             self.items.remove(position);
@@ -78,7 +113,7 @@ impl Deref for Array {
     type Target = [Value];
 
     fn deref(&self) -> &[Value] {
-        &self.items
+        &self.built().items
     }
 }
 
@@ -89,9 +124,36 @@ pub struct Object {
     entries: Vec<(Text, Value)>,
     #[expect(clippy::box_collection, reason = "few objects have one, and all pay for its size")]
     positions: Option<Box<HashMap<Text, usize>>>,
+    /// Stands in for the entries.
+    unread: Option<Arc<Unread>>,
 }
 
 impl Object {
+    pub fn unread(unread: Unread) -> Self {
+        Self { weight: Weight::of(&unread), unread: Some(unread.into()), ..Self::default() }
+    }
+
+    pub fn verbatim(&self) -> Option<&[u8]> {
+        self.unread.as_ref()?.verbatim()
+    }
+
+    #[inline]
+    fn built(&self) -> &Self {
+        if let Some(Value::Obj(built)) = self.unread.as_deref().map(Unread::value) {
+            built
+        } else {
+            self
+        }
+    }
+
+    /// To call before a change.
+    #[inline]
+    fn own(&mut self) {
+        if self.unread.is_some() {
+            *self = self.built().clone();
+        }
+    }
+
     pub fn with_capacity(capacity: usize) -> Self {
         Self { entries: Vec::with_capacity(capacity), ..Self::default() }
     }
@@ -110,16 +172,19 @@ impl Object {
     }
 
     pub fn get(&self, key: &Text) -> Option<&Value> {
-        self.position(key).map(|position| &self.entries[position].1)
+        let built = self.built();
+        built.position(key).map(|position| &built.entries[position].1)
     }
 
     /// Leaves null in the value's place.
     pub fn take(&mut self, key: &Text) -> Value {
+        self.own();
         let position = self.position(key);
         position.map(|position| std::mem::take(&mut self.entries[position].1)).unwrap_or_default()
     }
 
     pub fn insert(&mut self, key: Text, value: Value) {
+        self.own();
         if let Some(position) = self.position(&key) {
             self.weight.deepen(value.depth());
             self.entries[position].1 = value;
@@ -138,6 +203,7 @@ impl Object {
     }
 
     pub fn remove(&mut self, key: &Text) {
+        self.own();
         let Some(removed) = self.position(key) else { return };
         meter::spend(self.entries.len() / 4);
         self.entries.remove(removed);
@@ -152,6 +218,6 @@ impl Deref for Object {
     type Target = [(Text, Value)];
 
     fn deref(&self) -> &[(Text, Value)] {
-        &self.entries
+        &self.built().entries
     }
 }

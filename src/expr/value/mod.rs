@@ -6,6 +6,7 @@ mod containers;
 mod order;
 pub mod read;
 mod text;
+mod unread;
 pub mod write;
 
 use std::sync::Arc;

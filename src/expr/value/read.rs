@@ -1,8 +1,10 @@
 //! Reads strict JSON: validates, checks depth and builds the value in one pass.
 
+use std::cell::Cell;
+
 use hifijson::{Expect, Read, SliceLexer, escape::Lex as _, num::LexWrite, token::Lex};
 
-use super::{Array, Object, Text, Value};
+use super::{Array, Object, Text, Value, containers::CONTAINER_BYTES, unread::Unread};
 use crate::channel::text::place_after;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -32,17 +34,26 @@ impl From<hifijson::str::Error> for Fault {
 
 /// Reads `json`, which is UTF-8. Long strings in the value share its bytes.
 pub fn parse(json: &Text, max_depth: usize) -> Result<Value, ReadError> {
-    read::<true>(json, max_depth)
+    read::<true>(json, max_depth, None)
+}
+
+/// As [`parse`], but the arrays and objects inside the outermost are only checked until they are needed.
+pub fn parse_lazily(json: &Text, max_depth: usize) -> Result<Value, ReadError> {
+    read::<true>(json, max_depth, max_depth.checked_sub(1))
 }
 
 /// Checks `json` without building anything.
 pub fn check(json: &Text, max_depth: usize) -> Result<(), ReadError> {
-    read::<false>(json, max_depth).map(drop)
+    read::<false>(json, max_depth, None).map(drop)
 }
 
-fn read<const BUILD: bool>(json: &Text, max_depth: usize) -> Result<Value, ReadError> {
+fn read<const BUILD: bool>(
+    json: &Text,
+    max_depth: usize,
+    lazy_at: Option<usize>,
+) -> Result<Value, ReadError> {
     let mut lexer = SliceLexer::new(json);
-    let reader = Reader::<BUILD>(json);
+    let reader = Reader::<BUILD>::new(json, lazy_at);
     let value = lexer.exactly_one(Lex::ws_peek, |next, lexer| reader.value(next, lexer, max_depth));
     value.map_err(|fault| match fault {
         Fault::Depth => ReadError::TooDeep(max_depth),
@@ -53,10 +64,54 @@ fn read<const BUILD: bool>(json: &Text, max_depth: usize) -> Result<Value, ReadE
     })
 }
 
-struct Reader<'a, const BUILD: bool>(&'a Text);
+struct Reader<'a, const BUILD: bool> {
+    json: &'a Text,
+    /// The depth left at which containers stay unread.
+    lazy_at: Option<usize>,
+    /// What building would take, counted while only checking.
+    weight: Cell<usize>,
+    least_depth_left: Cell<usize>,
+    compact: Cell<bool>,
+}
 
-impl<const BUILD: bool> Reader<'_, BUILD> {
+impl<'a, const BUILD: bool> Reader<'a, BUILD> {
+    fn new(json: &'a Text, lazy_at: Option<usize>) -> Self {
+        Self {
+            json,
+            lazy_at,
+            weight: 0.into(),
+            least_depth_left: usize::MAX.into(),
+            compact: true.into(),
+        }
+    }
+
+    /// The next byte that is not space.
+    #[inline]
+    fn peek(&self, lexer: &mut SliceLexer) -> Option<u8> {
+        lexer.peek_next().filter(|byte| *byte > b' ').or_else(|| {
+            self.compact.set(false);
+            lexer.ws_peek()
+        })
+    }
+
+    fn unread(&self, next: u8, lexer: &mut SliceLexer, depth: usize) -> Result<Value, Fault> {
+        let (checker, start) = (Reader::<false>::new(self.json, None), lexer.as_slice());
+        checker.value(next, lexer, depth)?;
+        let json = self.json.share(&start[..start.len() - lexer.as_slice().len()]);
+        let levels = depth - checker.least_depth_left.get() + 1;
+        let unread = Unread::new(json, checker.compact.get(), levels, checker.weight.get());
+        Ok(if next == b'[' { Array::unread(unread).into() } else { Object::unread(unread).into() })
+    }
+
     fn value(&self, next: u8, lexer: &mut SliceLexer, depth: usize) -> Result<Value, Fault> {
+        if !BUILD {
+            self.weight.update(|it| it + size_of::<Value>());
+            if matches!(next, b'[' | b'{') {
+                self.weight.update(|it| it + CONTAINER_BYTES);
+                self.least_depth_left.update(|it| it.min(depth));
+            }
+        }
+        let peek = |lexer: &mut SliceLexer| self.peek(lexer);
         Ok(match next {
             b'"' => Value::Str(self.string(lexer.discarded())?),
             b'-' | b'0'..=b'9' => {
@@ -64,9 +119,12 @@ impl<const BUILD: bool> Reader<'_, BUILD> {
                 if BUILD { Value::number(literal) } else { Value::Null }
             }
             b'[' | b'{' if depth == 0 => return Err(Fault::Depth),
+            b'[' | b'{' if BUILD && self.lazy_at == Some(depth) => {
+                self.unread(next, lexer, depth)?
+            }
             b'[' => {
                 let mut array = Array::default();
-                lexer.discarded().seq(b']', Lex::ws_peek, |next, lexer| {
+                lexer.discarded().seq(b']', peek, |next, lexer| {
                     let item = self.value(next, lexer, depth - 1)?;
                     if BUILD {
                         array.push(item);
@@ -77,16 +135,18 @@ impl<const BUILD: bool> Reader<'_, BUILD> {
             }
             b'{' => {
                 let mut object = Object::default();
-                lexer.discarded().seq(b'}', Lex::ws_peek, |next, lexer| {
+                lexer.discarded().seq(b'}', peek, |next, lexer| {
                     if next != b'"' {
                         return Err(Expect::String.into());
                     }
                     let key = self.string(lexer.discarded())?;
-                    lexer.expect(Lex::ws_peek, b':').ok_or(Expect::Colon)?;
-                    let next = lexer.ws_peek().ok_or(Expect::Value)?;
+                    lexer.expect(peek, b':').ok_or(Expect::Colon)?;
+                    let next = peek(lexer).ok_or(Expect::Value)?;
                     let value = self.value(next, lexer, depth - 1)?;
                     if BUILD {
                         object.insert(key, value);
+                    } else {
+                        self.weight.update(|it| it + size_of::<Text>());
                     }
                     Ok::<_, Fault>(())
                 })?;
@@ -105,26 +165,20 @@ impl<const BUILD: bool> Reader<'_, BUILD> {
         let mut unescaped = Vec::new();
         loop {
             let rest = lexer.as_slice();
-            // Long strings are passed sixteen bytes at a time, with no early exit, so that this vectorises.
-            let is_plain = |chunk: &&[u8; 16]| {
-                !chunk.iter().fold(false, |found, byte| found | is_special(*byte))
-            };
-            *lexer = SliceLexer::new(
-                &rest[rest.as_chunks().0.iter().take_while(is_plain).count() * 16..],
-            );
-            lexer.skip_until(is_special);
-            let run = &rest[..rest.len() - lexer.as_slice().len()];
+            let (run, after) = rest.split_at(plain_length(rest));
+            *lexer = SliceLexer::new(after);
             let run = if BUILD { run } else { &[] };
             match lexer.peek_next().ok_or(Error::Eof)? {
                 b'"' => {
                     lexer.take_next();
                     if unescaped.is_empty() {
-                        return Ok(self.0.share(run));
+                        return Ok(self.json.share(run));
                     }
                     unescaped.extend_from_slice(run);
                     return Ok(Text::copy(&unescaped));
                 }
                 b'\\' => {
+                    self.compact.set(false);
                     let escaped = escape(lexer.discarded()).map_err(Error::Escape)?;
                     if BUILD {
                         unescaped.extend_from_slice(run);
@@ -137,8 +191,21 @@ impl<const BUILD: bool> Reader<'_, BUILD> {
     }
 }
 
-fn is_special(byte: u8) -> bool {
-    matches!(byte, b'"' | b'\\' | ..0x20)
+/// How many bytes come before the first quote, backslash or control character.
+#[inline]
+pub fn plain_length(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    // Eight at a time: the lowest byte that is below `limit` gets its top bit set.
+    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+    let (words, rest) = bytes.as_chunks();
+    for (index, word) in words.iter().map(|it| u64::from_le_bytes(*it)).enumerate() {
+        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let found = equal(b'"') | equal(b'\\') | below(word, 0x20);
+        if found != 0 {
+            return index * 8 + found.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + rest.iter().take_while(|it| !matches!(it, b'"' | b'\\' | ..0x20)).count()
 }
 
 /// Half a surrogate pair is valid JSON, which JavaScript writes when it cuts an emoji in two.

@@ -60,6 +60,12 @@ impl Writer {
             Value::Num(number) => self.number(number),
             Value::Str(text) => self.string(text),
             Value::Arr(_) | Value::Obj(_) if depth == 0 => Exceeded::Depth.raise(),
+            Value::Arr(it) if let Some(json) = it.verbatim().filter(|_| it.depth() <= depth) => {
+                self.json.extend_from_slice(json)
+            }
+            Value::Obj(it) if let Some(json) = it.verbatim().filter(|_| it.depth() <= depth) => {
+                self.json.extend_from_slice(json)
+            }
             Value::Arr(array) => self.list(*b"[]", array, |to, item| to.value(item, depth - 1)),
             Value::Obj(object) => self.list(*b"{}", object, |to, (key, value)| {
                 to.string(key);
@@ -102,9 +108,7 @@ impl Writer {
     }
 
     fn string(&mut self, text: &[u8]) {
-        // No early exit, so that the scan runs a word at a time.
-        let special = |byte: &u8| matches!(byte, b'"' | b'\\' | ..0x20);
-        if text.iter().fold(false, |found, byte| found | special(byte)) {
+        if super::read::plain_length(text) < text.len() {
             serde_json::to_writer(&mut self.json, &String::from_utf8_lossy(text)).ok();
         } else {
             self.json.push(b'"');

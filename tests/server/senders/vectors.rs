@@ -58,12 +58,7 @@ async fn each_vector_in_the_samples_is_taken_once_and_refused_with_any_byte_chan
         );
         let send = async |body: Vec<u8>| {
             rig.server
-                .send(
-                    "POST",
-                    &format!("/push/orders?{query}").trim_end_matches('?').to_owned(),
-                    &headers,
-                    body,
-                )
+                .send("POST", format!("/push/orders?{query}").trim_end_matches('?'), &headers, body)
                 .await
         };
         if let Some(expected) = vector["response_headers"]["webhook-challenge-response"].as_str() {
