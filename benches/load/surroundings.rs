@@ -64,21 +64,25 @@ async fn add_receipts(site: &Site, count: usize) {
             "lower(hex(randomblob(18)))",
         ),
     };
-    // Building the index afterwards takes a tenth of the time.
-    let script = format!(
-        "DROP INDEX culvert.messages_by_sender_id; \
-         WITH RECURSIVE numbers(n) AS ({numbers}) \
+    let fill = format!(
+        "WITH RECURSIVE numbers(n) AS ({numbers}) \
          INSERT INTO culvert.messages (id, channel, received_at, nonce, route, ordered, sender_id, sender_scope, format, content_type, metadata) \
          SELECT ({first} - {ID_EPOCH_MS} + n * {step}) << {ID_SHIFT}, 'orders', {first} + n * {step}, n, 'a b', FALSE, {random}, 0, 'json', 'application/json', '{{}}' FROM numbers; \
-         INSERT INTO culvert.outcomes SELECT id, id + 1, 'delivered', FALSE, '[]' FROM culvert.messages; \
-         CREATE UNIQUE INDEX messages_by_sender_id ON culvert.messages (sender_id, channel, sender_scope) WHERE sender_id IS NOT NULL"
+         INSERT INTO culvert.outcomes SELECT id, id + 1, 'delivered', FALSE, '[]' FROM culvert.messages"
     );
     if site.postgres.is_some() {
+        // Building the index afterwards takes a tenth of the time, and leaves room in its pages.
+        let script = format!(
+            "DROP INDEX culvert.messages_by_sender_id; {fill}; CREATE UNIQUE INDEX messages_by_sender_id \
+             ON culvert.messages (sender_id, channel, sender_scope) WHERE sender_id IS NOT NULL"
+        );
         let mut connection = PgConnection::connect(&site.database).await.unwrap();
         for script in [script, "VACUUM ANALYZE".into(), "CHECKPOINT".into()] {
             sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut connection).await.unwrap();
         }
     } else {
+        // Here that would fill every page, which use never does, and each insert would then split one.
+        let script = format!("PRAGMA cache_size = -4000000; {fill}");
         let mut connection = SqliteConnection::connect(&site.database).await.unwrap();
         sqlx::raw_sql(AssertSqlSafe(script.replace("culvert.", "")))
             .execute(&mut connection)

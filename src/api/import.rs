@@ -38,7 +38,7 @@ struct Imported {
 /// that are already here are skipped, send the mended file again.
 #[utoipa::path(
     post, path = "/api/v1/dead-letters/import", tag = "dead letters", params(Import),
-    request_body(content = Option<String>, content_type = "application/x-ndjson", example = ""),
+    request_body(content((String = "application/x-ndjson"), (String = "text/plain", example = ""))),
     responses(
         (status = 200, description = "Imported", body = Imported),
         (status = 408, description = "The body stopped coming"),

@@ -26,7 +26,6 @@ pub struct PushReply {
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
     /// `accepted` or `duplicate`; with `wait`, where the message stands.
-    #[schema(inline)]
     status: PushStatus,
     /// With `wait`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -156,7 +156,6 @@ struct BulkReplay {
     rate: Option<f64>,
     /// How many go first, alone: 10 by default. The job halts if most of them fail, or most of 20 in a
     /// row later. With 0 or false it never halts over failures.
-    #[schema(inline)]
     canary: Option<Canary>,
     /// For dead letters: jq that makes each one's new content. A letter on which it fails stays as it is.
     patch: Option<String>,

@@ -34,7 +34,8 @@ pub async fn run(engine: Arc<Engine>) {
             false => Ok(Left::Nothing),
         };
         match left.inspect_err(|error| tracing::debug!(%error, "cannot prune")) {
-            Ok(Left::More) => engine.load.give_way(began).await,
+            // Counted twice, since a delete costs as much again at the next checkpoint.
+            Ok(Left::More) => engine.load.give_way(began - began.elapsed()).await,
             // It must keep up under any load, and leaves only some room for commits.
             Ok(Left::Overdue) => sleep(began.elapsed() / 2).await,
             Ok(Left::Nothing) | Err(_) => sleep(INTERVAL).await,

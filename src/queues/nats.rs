@@ -82,6 +82,13 @@ impl Nats {
         let decoded = |it: &str| percent_decode_str(it).decode_utf8_lossy().into_owned();
         let login =
             servers.first().map(|it| (it.username().map(decoded), it.password().map(decoded)));
+        // The client logs its addresses.
+        let servers = servers.into_iter().map(|server| {
+            let mut url = server.into_inner();
+            url.set_password(None).and(url.set_username("")).ok();
+            ServerAddr::from_url(url).map_err(|error| error.to_string())
+        });
+        let servers = servers.collect::<Result<_, _>>()?;
         let credentials = credentials.as_deref().map(read_text).transpose()?;
         let (secure, tls) = (tls.ca.is_some() || tls.certificate.is_some(), tls.config(true)?);
         let options = move || {

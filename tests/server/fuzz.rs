@@ -92,7 +92,7 @@ async fn signature_headers_and_envelopes() {
             if let Some(id) =
                 serde_json::from_slice::<Value>(&reply.body).unwrap_or_default()["id"].as_str()
             {
-                rig.server.get(&format!("messages/{id}")).await;
+                assert_eq!(rig.server.api("GET", &format!("messages/{id}"), "").await.status, 200);
             }
         }
         assert_ne!(rig.counts().await["delivered"], 0, "{}", row.source);
@@ -133,8 +133,10 @@ async fn cursors_and_filters(store: Store) {
 async fn imports(store: Store) {
     let ((mut rng, rounds), (_site, server, _)) = (start(), server_with_a_letter(store).await);
     let (export, mut imported) = (server.api("GET", "dead-letters/export", "").await.text(), 0);
-    for _ in 0..rounds.end * 4 {
-        let line = mutated(&mut rng, &export);
+    // Found by a long run: a NUL, which Postgres cannot store, in any content type.
+    let places = export.match_indices("application/json").map(|(at, _)| export.split_at(at));
+    let found = Vec::from_iter(places.map(|(before, after)| format!("{before}\\u0000{after}").into_bytes()));
+    for line in found.into_iter().chain((0..rounds.end * 4).map(|_| mutated(&mut rng, &export))) {
         server.api("DELETE", "dead-letters?all=true&purge=true", "").await.expect(200);
         let reply = server.api("POST", "dead-letters/import", line.clone()).await;
         check(&reply, &line);

@@ -69,7 +69,7 @@ async fn no_secret_is_shown_or_stored(store: Store) {
     let variables = [
         ("PLAIN", "M4rker-variable"),
         ("CULVERT_READ_TOKEN", "M4rker-reader"),
-        ("RUST_LOG", "debug"),
+        ("RUST_LOG", "trace"),
     ];
     site.variables.extend(variables.map(|(name, value)| (name, value.to_owned())));
     let server = site.start().await;
@@ -92,7 +92,7 @@ async fn no_password_is_shown_when_a_broker_is_offered_it() {
         let config =
             channel(&format!("destinations: {{ out: {{ {queue}, retry: {{ attempts: 1 }} }} }}"));
         let mut site = Site::new(Store::Sqlite, &config);
-        site.variables.push(("RUST_LOG", "debug".into()));
+        site.variables.push(("RUST_LOG", "trace".into()));
         let server = site.start().await;
         assert_eq!(server.push_and_wait("{}").await.expect(200)["status"], "dead", "{kind:?}");
         assert_clean(&everything_shown(&site, &server, &config).await, &[]);

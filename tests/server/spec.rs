@@ -24,7 +24,7 @@ async fn schemathesis_finds_no_fault_and_no_reply_that_departs_from_the_spec() {
     for _ in 0..20 {
         server.push_and_wait(REFUSED).await;
     }
-    let examples = std::env::var("FUZZ_ROUNDS").unwrap_or("15".into());
+    let examples = std::env::var("SPEC_EXAMPLES").unwrap_or("50".into());
     let seed = std::env::var("FUZZ_SEED").unwrap_or("1".into());
     run(sdk_command(".venv/bin/schemathesis")
         .args([

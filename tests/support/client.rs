@@ -83,8 +83,9 @@ impl Client {
         body: impl Into<Bytes>,
     ) -> Option<Reply> {
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request =
-            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request = headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(*name, value.as_bytes()));
         let exchange = async {
             let (head, body) = self
                 .pool

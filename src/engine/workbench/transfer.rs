@@ -111,10 +111,10 @@ impl Engine {
         let destinations =
             letter.parts.keys().filter(|name| ***name != *PROCESSORS).chain(&letter.route);
         destinations.chain([&letter.message.channel]).try_for_each(|name| check_name(name))?;
-        if letter.id().0 < 0
-            || hyper::header::HeaderValue::from_str(letter.message.content.content_type()).is_err()
-        {
-            return Err("the id or the content type is not valid".into());
+        let contexts = letter.parts.values().filter_map(|it| Some(&it.context.as_ref()?.message.content));
+        let mut contents = contexts.chain([&letter.message.content]).chain(&letter.edit);
+        if letter.id().0 < 0 || contents.any(|it| hyper::header::HeaderValue::from_str(it.content_type()).is_err()) {
+            return Err("the id or a content type is not valid".into());
         }
         for (name, part) in &mut letter.parts {
             if part.status == DeliveryStatus::Pending {
