@@ -9,7 +9,7 @@ channels:
       - name: paid-only
         filter: .status == "paid"
       - name: classify
-        set: { tier: 'if .total >= 1000 then "gold" else "standard" end' }
+        set: { tier: 'if (.total | tonumber) >= 1000 then "gold" else "standard" end' }
       - name: reshape
         transform: "{order_id, total, region, tier: $properties.tier}"
     destinations:

@@ -13,7 +13,10 @@ mod status;
 mod terminal;
 mod trial;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
@@ -139,11 +142,21 @@ fn as_client(
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }
 
-fn check(ConfigFile { config: file }: &ConfigFile) -> Result<(), Failure> {
-    let config = Config::load(file, &Steps::default())?;
-    let names: Vec<_> = config.channels.iter().map(|it| it.hosted.channel.name()).collect();
-    if names.is_empty() {
-        return Err(format!("{}: there are no `channels`", file.display()).into());
+fn load(file: &Path, steps: &Steps) -> Result<Config, Failure> {
+    let config = Config::load(file, steps)?;
+    if config.channels.is_empty() {
+        return Err(format!(
+            "{}: there are no `channels`; `culvert init` writes an example",
+            file.display()
+        )
+        .into());
     }
+    Ok(config)
+}
+
+fn check(ConfigFile { config: file }: &ConfigFile) -> Result<(), Failure> {
+    let config = load(file, &Steps::default())?;
+    let names: Vec<_> = config.channels.iter().map(|it| it.hosted.channel.name()).collect();
+
     print(&format!("{} is valid; channels: {}", file.display(), names.join(", ")))
 }

@@ -60,6 +60,8 @@ fn each_mistake_is_reported_with_its_line_and_cause() {
             "no channel \"other\"",
         ),
         ("filter: .paid", "validate: { type: nothing }", 6, "the schema is not valid at /type"),
+        ("timeout: 15s", "timeout:\u{a0}15s\n        rate: 1", 11, "no-break space"),
+        ("channels:", "```yaml\nchannels:", 1, "leave out"),
         ("channels:", "limits: { depth: 9999 }\nchannels:", 1, "limits.depth"),
     ] {
         let Err(errors) = parse(&GOOD.replace(good, bad)) else { panic!("{bad} was accepted") };

@@ -49,7 +49,7 @@ impl Cause {
     }
 
     /// Adds the same cause as counted among other rows.
-    pub fn merge_into(self, all: &mut Vec<Self>) {
+    fn merge_into(self, all: &mut Vec<Self>) {
         let Some(same) = all.iter_mut().find(|other| other.id == self.id) else {
             return all.push(self);
         };

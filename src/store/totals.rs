@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{DbError, SqlStore, counts::Counts, lanes::LaneId, sql::sql};
 
-pub type Totals = BTreeMap<LaneId, Total>;
+type Totals = BTreeMap<LaneId, Total>;
 
 #[derive(Clone, Copy, Default)]
 pub struct Total {

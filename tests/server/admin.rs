@@ -38,7 +38,7 @@ fn example_request(path: &str, operation: &Value) -> (String, String) {
     }
     let content = operation["requestBody"]["content"]
         .as_object()
-        .and_then(|it| it.get("application/json").or(it.values().next()));
+        .and_then(|it| it.get("application/json").or(it.values().next_back()));
     let body = content.map(|it| {
         it.get("example").unwrap_or_else(|| {
             &it["examples"].as_object().unwrap().values().next().unwrap()["value"]

@@ -135,7 +135,9 @@ async fn imports(store: Store) {
     let (export, mut imported) = (server.api("GET", "dead-letters/export", "").await.text(), 0);
     // Found by a long run: a NUL, which Postgres cannot store, in any content type.
     let places = export.match_indices("application/json").map(|(at, _)| export.split_at(at));
-    let found = Vec::from_iter(places.map(|(before, after)| format!("{before}\\u0000{after}").into_bytes()));
+    let found = Vec::from_iter(
+        places.map(|(before, after)| format!("{before}\\u0000{after}").into_bytes()),
+    );
     for line in found.into_iter().chain((0..rounds.end * 4).map(|_| mutated(&mut rng, &export))) {
         server.api("DELETE", "dead-letters?all=true&purge=true", "").await.expect(200);
         let reply = server.api("POST", "dead-letters/import", line.clone()).await;

@@ -88,6 +88,7 @@ async fn a_flooded_channel_leaves_memory_for_the_others() {
     })
     .await;
     refused.expect_problem(503, "limits.memory");
+    assert_eq!(refused.headers["connection"], "close");
     server.send("POST", "/push/orders?token=secret", &[], large.clone()).await.expect(200);
     drop(hog);
     eventually("room again", async || {

@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub fn load(file: &Path) -> Result<Config, Failure> {
-    Ok(Config::load(file, &Steps { offline: true, ..Steps::default() })?)
+    super::load(file, &Steps { offline: true, ..Steps::default() })
 }
 
 /// The channel of this name, or the only one that has a source.

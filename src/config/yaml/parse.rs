@@ -15,8 +15,7 @@ pub fn parse(text: &str, environment: &mut Environment) -> Result<(Node, Vec<Err
     let mut tree = Tree::default();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
-            let hint =
-                "text with `{`, `}`, `: ` or ` #` in it, as in jq and ${VARIABLES}, needs quotes";
+            let hint = hint(text, error.marker().line());
             place(error.marker()).error(format!("invalid YAML: {} ({hint})", error.info()))
         })?;
         tree.take(event, place(&span.start), environment)?;
@@ -25,6 +24,20 @@ pub fn parse(text: &str, environment: &mut Environment) -> Result<(Node, Vec<Err
         tree.root.unwrap_or(Node { place: Place { line: 1, column: 1 }, value: Value::Null }),
         tree.problems,
     ))
+}
+
+/// The likeliest cause, which may stand on the line before the one that the parser names.
+fn hint(text: &str, line: usize) -> &'static str {
+    let near = || text.lines().skip(line.saturating_sub(2)).take(3);
+    if near().any(|it| it.contains('\u{a0}')) {
+        "a no-break space stands here or next to here, as in text copied from a web page"
+    } else if near().any(|it| it.trim_start_matches(' ').starts_with('\t')) {
+        "indent with spaces, not tabs"
+    } else if near().any(|it| it.starts_with("```")) {
+        "leave out the ``` lines"
+    } else {
+        "text with `{`, `}`, `: ` or ` #` in it, as in jq and ${VARIABLES}, needs quotes"
+    }
 }
 
 fn place(marker: &Marker) -> Place {

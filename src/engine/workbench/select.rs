@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// One request looks through bodies for this long, and then says where to go on.
-pub const SEARCH_TIME: Duration = Duration::from_secs(1);
+const SEARCH_TIME: Duration = Duration::from_secs(1);
 const PAGE: usize = 1000;
 
 /// A filter, and the conditions that need a message's content.

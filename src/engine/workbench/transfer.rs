@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{Stream, future::try_join_all, stream};
+use hyper::header::HeaderValue;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::select::{Query, Walk};
 use crate::{
     channel::{
-        DeliveryStatus, Event, EventAction, Failure, FailureKind, MessageId, PROCESSORS, Record,
-        Status, check_name, text,
+        Content, DeliveryStatus, Event, EventAction, Failure, FailureKind, MessageId, PROCESSORS,
+        Record, Status, check_name, text,
     },
     engine::{Engine, EngineError},
     store::{Action, search::Filter},
@@ -111,9 +112,12 @@ impl Engine {
         let destinations =
             letter.parts.keys().filter(|name| ***name != *PROCESSORS).chain(&letter.route);
         destinations.chain([&letter.message.channel]).try_for_each(|name| check_name(name))?;
-        let contexts = letter.parts.values().filter_map(|it| Some(&it.context.as_ref()?.message.content));
-        let mut contents = contexts.chain([&letter.message.content]).chain(&letter.edit);
-        if letter.id().0 < 0 || contents.any(|it| hyper::header::HeaderValue::from_str(it.content_type()).is_err()) {
+        let contexts =
+            letter.parts.values().filter_map(|it| Some(&it.context.as_ref()?.message.content));
+        let is_valid = |it: &Content| HeaderValue::from_str(it.content_type()).is_ok();
+        if letter.id().0 < 0
+            || !contexts.chain([&letter.message.content]).chain(&letter.edit).all(is_valid)
+        {
             return Err("the id or a content type is not valid".into());
         }
         for (name, part) in &mut letter.parts {
