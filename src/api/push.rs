@@ -116,9 +116,9 @@ async fn take(app: &App, inlet: &Arc<Inlet>, request: Request) -> Result<Respons
         Opened::Messages(items) => (items, None),
     };
     super::note_authorized(&push.head.extensions);
-    let batch = incoming(app, inlet, push, items, memory, wait)?;
-    for Incoming { context, .. } in batch.iter().filter(|_| source.caller.is_some()) {
-        expr::decode(context.message().content(), &app.limits.expression).await?;
+    let mut batch = incoming(app, inlet, push, items, memory, wait)?;
+    for Incoming { context, .. } in batch.iter_mut().filter(|_| source.caller.is_some()) {
+        expr::decode_and_keep(context, &app.limits.expression).await?;
     }
     let mut accepted = app.engine.accept(batch).await.map_err(|error| match source.caller {
         Some(_) => error.into(),

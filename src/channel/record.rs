@@ -9,7 +9,8 @@ use super::{
 };
 
 /// Stands for the channel's own processors wherever a destination's name is expected.
-pub(crate) const PROCESSORS: &str = "";
+// Cut from real text, since comparing through a dangling pointer is slow on some processors.
+pub(crate) const PROCESSORS: &str = "-".split_at(0).0;
 
 /// Where a message stands: the first of these that applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, oneshot, watch};
 use super::{lane::Lane, lease::Term, route::Route};
 use crate::{
     channel::{
-        MessageId, Record,
+        MessageId, Record, View,
         intake::{IntakeError, Reservation},
     },
     store::{Action, Answer, Arrival, Change, DbError, journal::Admission},
@@ -23,6 +23,8 @@ const MAX_BATCH_BYTES: usize = 8 << 20;
 /// A message on its way to its commit.
 pub struct Arriving {
     pub arrival: Arrival,
+    /// Its content, if the source has parsed that.
+    pub view: Option<View>,
     pub route: std::sync::Arc<Route>,
     /// Whether it must share its commit with the one before it.
     pub joined: bool,

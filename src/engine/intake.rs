@@ -66,6 +66,7 @@ impl Intake for Engine {
                 let (reply, answer) = oneshot::channel();
                 arrivals.push(Arriving {
                     arrival,
+                    view: context.view,
                     route,
                     joined: !answers.is_empty(),
                     watched: wait.is_some(),

@@ -192,7 +192,8 @@ impl Writer {
         });
         let memory = arriving.memory.take();
         arriving.answer(Ok(Arrived { id, admission, progress, memory }));
-        stored.then(|| (arriving.route, Context::new(arriving.arrival.message)))
+        let context = Context { view: arriving.view, ..Context::new(arriving.arrival.message) };
+        stored.then_some((arriving.route, context))
     }
 }
 

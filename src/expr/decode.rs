@@ -1,6 +1,6 @@
 //! Checks content against its format, and parses it for expressions.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 
@@ -20,6 +20,9 @@ use crate::channel::{Content, Context, Facts, Flow, Format, Process, StepError};
 pub const QUICK_BYTES: usize = 64 << 10;
 /// The parsed message may take this many times what an expression may build.
 const INPUT_ALLOWANCE: usize = 4;
+/// What a parsed message may hold until its commit, as its connection's buffer may.
+const KEPT_MEMORY: usize = 64 << 10;
+const KEPT_BYTES: usize = 16 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
@@ -29,10 +32,19 @@ pub enum DecodeError {
     Unavailable(String),
 }
 
-/// Checks that the content is what its format says.
-///
-/// Nothing is built: values that outlive the commit are freed on another core, which costs more
-/// than parsing again.
+/// As [`decode`], and keeps a small message parsed for the expressions that follow.
+pub async fn decode_and_keep(cx: &mut Context, limits: &Limits) -> Result<(), DecodeError> {
+    let content = cx.message().content();
+    let small = Limits { memory: KEPT_MEMORY / INPUT_ALLOWANCE, ..*limits };
+    let keeps = content.format() == Format::Json && content.bytes().len() <= KEPT_BYTES;
+    match keeps.then(|| parse(content, Tier::Quick, &small)) {
+        Some(Ok(value)) => cx.view = Some(Arc::new(value.map_err(DecodeError::Invalid)?)),
+        _ => decode(content, limits).await?,
+    }
+    Ok(())
+}
+
+/// Checks that the content is what its format says, and builds nothing.
 pub async fn decode(content: &Content, limits: &Limits) -> Result<(), DecodeError> {
     static THREADS: LazyLock<Share> = LazyLock::new(Share::default);
     if content.format() == Format::Bytes {
@@ -58,7 +70,7 @@ impl Process for Decoder {
         {
             return Err(StepError::permanent(why));
         }
-        match decode(cx.message().content(), &self.0).await {
+        match decode_and_keep(cx, &self.0).await {
             Ok(()) => Ok(Flow::Keep),
             Err(DecodeError::Invalid(why)) if why.contains("line 1, column 1:") => {
                 Err(StepError::permanent(why + "; for other content, set the channel's `format`"))

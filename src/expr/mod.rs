@@ -18,7 +18,7 @@ mod template;
 mod tests;
 mod value;
 
-pub use decode::{DecodeError, Decoder, QUICK_BYTES, decode, unescaped};
+pub use decode::{DecodeError, Decoder, QUICK_BYTES, decode, decode_and_keep, unescaped};
 pub use diff::{Difference, diff};
 pub use expression::Expression;
 pub use heavy::Share;
