@@ -23,7 +23,7 @@ pub async fn require_token(
     {
         return Err(Problem::new(
             StatusCode::UNAUTHORIZED,
-            "send the admin token as `Authorization: Bearer`",
+            "the admin token is missing or wrong; send it as `Authorization: Bearer`",
         ));
     }
     if !is_admin && !request.method().is_safe() {

@@ -66,7 +66,9 @@ pub async fn resolve(app: &Shared, id: &Id, among: Among) -> Result<MessageId, P
         return Ok(id);
     }
     let latest = app.engine.store().find_ids(&Filter::default(), among, Page::LATEST).await?.pop();
-    latest.ok_or_else(|| Problem::not_found("there is none yet, so there is no latest"))
+    latest.ok_or_else(|| {
+        Problem::not_found("there is no such message or dead letter yet, so there is no latest")
+    })
 }
 
 /// The record as it is stored, with nothing masked.

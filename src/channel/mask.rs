@@ -42,6 +42,7 @@ impl Mask {
                 [
                     value.into(),
                     value.to_lowercase(),
+                    value.to_uppercase(),
                     in_json.into(),
                     in_json.replace('/', "\\/"),
                     in_ascii.collect(),

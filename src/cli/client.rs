@@ -115,7 +115,7 @@ impl Client {
             .header("authorization", format!("Bearer {}", self.token));
         let response = self.pool.request(request.body(body)?).await.map_err(|error| {
             format!(
-                "cannot reach {}: {}; is the server running? Name another with --url",
+                "cannot reach {}: {}; is the server running? Name another, or its scheme, with --url",
                 self.url,
                 text::with_sources(&error)
             )
@@ -126,7 +126,17 @@ impl Client {
         }
         let detail =
             read(body).await.map(|problem| Json(&problem).text("detail")).unwrap_or_default();
-        Err(format!("{detail} (HTTP {})", head.status.as_u16()).trim().into())
+        let why = match head.status.as_u16() {
+            _ if detail.is_empty() => {
+                format!("{} does not answer as Culvert does; name another with --url", self.url)
+            }
+            401 => format!(
+                "{} refused the token; give its own as --token or CULVERT_ADMIN_TOKEN",
+                self.url
+            ),
+            _ => detail.replace("reveal=true", "--reveal"),
+        };
+        Err(format!("{why} (HTTP {})", head.status.as_u16()).into())
     }
 
     pub async fn call(

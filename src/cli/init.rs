@@ -24,7 +24,12 @@ pub fn run(config_file: &Path) -> Result<(), Failure> {
         if !path.exists() {
             let written = std::fs::File::create_new(&path)
                 .and_then(|mut file| file.write_all(text.as_bytes()));
-            written.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+            written.map_err(|error| {
+                format!(
+                    "cannot write {}: {error}; name another place with --config",
+                    path.display()
+                )
+            })?;
             print(&format!("wrote {}", path.display()))?;
         }
     }

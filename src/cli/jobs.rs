@@ -103,6 +103,10 @@ pub async fn follow(client: &Client, mut job: Box<RawValue>) -> Result<ExitCode,
     if job.text("status") == "halted" {
         note(&format!("It halted: {}", job.text("halted_by")));
         note(&format!("Fix that, then: culvert jobs resume {id}"));
+    } else if job.number("total") == 0 {
+        note(super::dlq::NO_MATCH);
+    } else if job.number("failed") > 0 && job.text("dry_run") != "true" {
+        note("Those that failed, even before a fix, stay dead until you replay them again.");
     }
     Ok(if job.text("status") == "done" && job.number("failed") == 0 {
         ExitCode::SUCCESS

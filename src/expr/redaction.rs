@@ -203,11 +203,13 @@ fn restore(edited: &Value, shown: &Value, truth: &Value) -> Result<Value, String
     match edited {
         Value::Str(_) if edited == shown => Ok(truth.clone()),
         Value::Str(text) if String::from_utf8_lossy(text).contains(PLACEHOLDER) => Err(format!(
-            "the content holds {PLACEHOLDER} where no redacted value stood; leave masked values in place, or use `patch`"
+            "the content holds {PLACEHOLDER} where no redacted value stood; leave masked values in place and change one item of their list at most, or use `patch`"
         )),
         Value::Arr(items) => {
-            // Once items have come or gone, their positions no longer say which is which.
-            let aligned = matches!(shown, Value::Arr(shown) if shown.len() == items.len());
+            // Once items have come, gone or moved, their positions no longer say which is which.
+            // A move changes at least two positions.
+            let aligned = matches!(shown, Value::Arr(shown) if shown.len() == items.len()
+                && items.iter().zip(shown.iter()).filter(|(now, before)| now != before).count() <= 1);
             let shown = if aligned { shown } else { &Value::Null };
             let each = items.iter().enumerate().map(|(at, item)| {
                 restore(item, &child(shown, &at.into()), &child(truth, &at.into()))

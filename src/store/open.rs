@@ -100,7 +100,12 @@ async fn open_sqlite(path: &Path) -> Result<Target, DbError> {
     // SQLite gives its other files the permissions of this one. An existing file is not opened
     // here, since closing it would drop every lock that this process holds on it.
     if !path.exists() {
-        let failed = |error| DbError::Setup(format!("cannot create {}: {error}", path.display()));
+        let failed = |error| {
+            DbError::Setup(format!(
+                "cannot create {}: {error}; name another place with --database",
+                path.display()
+            ))
+        };
         open_private(path).map_err(failed)?;
     }
     let options = SqliteConnectOptions::new()

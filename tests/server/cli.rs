@@ -51,6 +51,8 @@ async fn an_outage_is_worked_through_from_the_command_line() {
         (7, &json!(CODES))
     );
     run("dlq list --since yesterdayish", 1, "not a time").await;
+    run("dlq list --channel x", 0, "Nothing matches").await;
+    run("status --token wrong", 1, "refused the token").await;
     run("dlq list --chanel x", 2, "--channel").await;
 
     run("dlq replay latest", 3, "dead").await;

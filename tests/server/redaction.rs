@@ -179,3 +179,24 @@ async fn what_is_redacted_stays_so_when_it_is_handed_on() {
     assert_eq!(sink.received()[0].json()["moved"], "s3cret-cvc");
     assert_eq!(site.count_rows("messages WHERE metadata LIKE '%424242%'").await, 0);
 }
+
+#[tokio::test]
+async fn an_edit_cannot_give_one_item_the_masked_value_of_another() {
+    let sink = Sink::answering(422).await;
+    let site =
+        Site::new(Store::Sqlite, &(crate::recovery::one(&sink, "") + "    redact: '.[].card'\n"));
+    let server = site.start().await;
+    server.push_and_wait(r#"[{"id":1,"card":"first"},{"id":2,"card":"second"}]"#).await;
+    let replay = async |ids: [u8; 2]| {
+        let content = ids.map(|id| json!({"id": id, "card": "***"}));
+        server
+            .api("POST", "dead-letters/latest/replay", json!({"content": content}).to_string())
+            .await
+    };
+    replay([2, 1]).await.expect_problem(400, "use `patch`");
+    replay([1, 3]).await.expect(200);
+    assert_eq!(
+        sink.received()[1].json(),
+        json!([{"id": 1, "card": "first"}, {"id": 3, "card": "second"}])
+    );
+}

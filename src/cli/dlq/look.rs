@@ -75,6 +75,9 @@ impl List {
                 ]
             });
             table(["id", "channel", "key", "received", "failure"], rows)?;
+            if all.items.is_empty() {
+                note(super::NO_MATCH);
+            }
             all.next_cursor
                 .iter()
                 .for_each(|_| note("There may be more; raise --limit to see them."));

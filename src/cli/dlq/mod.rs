@@ -16,6 +16,8 @@ use super::{
 
 /// The exit status when the command ran, but not every letter got through.
 pub const STILL_DEAD: u8 = 3;
+pub const NO_MATCH: &str =
+    "Nothing matches. `culvert dlq causes` lists the channels and causes that have letters.";
 
 #[derive(clap::Subcommand)]
 pub enum Command {

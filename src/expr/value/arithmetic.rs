@@ -59,6 +59,10 @@ impl ops::Sub for Value {
         match operands(self, other) {
             (Self::Num(left), Self::Num(right)) => Ok(number(left - right)),
             (Arr(left), Arr(right)) => {
+                #[expect(
+                    clippy::mutable_key_type,
+                    reason = "building an unread part changes no order"
+                )]
                 let unwanted: BTreeSet<_> = right.iter().collect();
                 Ok(left.iter().filter(|item| !unwanted.contains(item)).cloned().collect())
             }
