@@ -20,7 +20,7 @@ mod usage;
 mod workbench;
 
 use shape::Shape;
-use support::Store;
+use support::{Store, setting};
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
@@ -63,9 +63,4 @@ fn main() {
             }
         }
     });
-}
-
-/// A number from the environment, to make a run shorter or longer.
-fn setting(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }

@@ -26,8 +26,7 @@ impl Mask {
     pub fn new<'a>(values: impl IntoIterator<Item = &'a str>, shortest: usize) -> Self {
         let spellings =
             values.into_iter().map(str::trim).filter(|it| it.len() >= shortest).flat_map(|value| {
-                let quoted = serde_json::to_string(value).unwrap_or_default();
-                let in_json = quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or(value);
+                let in_json = &*super::text::in_json(value);
                 let ascii = |unit: u16| {
                     u8::try_from(unit)
                         .ok()
@@ -83,10 +82,8 @@ impl Mask {
         };
         metadata.remove(HANDED_ON)?;
         let whole = content.lossy_text().into_owned() + metadata.as_json();
-        let held = |value: &&str| {
-            let quoted = serde_json::Value::from(*value).to_string();
-            whole.contains(value) || whole.contains(&quoted[1..quoted.len() - 1])
-        };
+        let held =
+            |value: &&str| whole.contains(value) || whole.contains(&super::text::in_json(value));
         match Self::new(values.filter(held), 1) {
             Self::Nothing => Ok(()),
             held => metadata.set(HANDED_ON, held),

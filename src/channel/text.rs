@@ -47,3 +47,9 @@ pub fn split_status(error: &str) -> (&str, &str) {
         error.starts_with("HTTP ") && error.get(5..8).is_some_and(|it| it.parse::<u16>().is_ok());
     error.split_at(if has_status { 8 } else { 0 })
 }
+
+/// As it stands between the quotes of a JSON string.
+pub fn in_json(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}

@@ -17,19 +17,15 @@ const EVERYWHERE: &[Strike] =
 const ON_POSTGRES: &[Strike] =
     &[Strike::PostgresCrash, Strike::Cut, Strike::Stall, Strike::LoseAnswers];
 
-fn setting(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|value| value.parse().unwrap())
-}
-
 async fn run(store: Store, nodes: usize, kinds: &[Strike]) {
-    let seed = setting("FAULT_SEED").unwrap_or(1);
+    let seed = support::setting("FAULT_SEED", 1);
     let mut random = fastrand::Rng::with_seed(seed);
     let ledger = Ledger::new().await;
     let mut cluster = Cluster::start(store, nodes, &ledger.config()).await;
     let traffic = ledger.start_traffic(cluster.clients(), random.fork());
 
     let mut round = Vec::new();
-    for _ in 0..setting("FAULTS").unwrap_or(kinds.len() as u64 * 2) {
+    for _ in 0..support::setting("FAULTS", kinds.len() * 2) {
         if round.is_empty() {
             round.extend(kinds);
             random.shuffle(&mut round);

@@ -26,10 +26,6 @@ const NUMBERS: [&str; 9] = [
     "18446744073709551615",
 ];
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
-}
-
 fn start() -> (Rng, std::ops::Range<u64>) {
     (Rng::with_seed(setting("FUZZ_SEED", 1)), 0..setting("FUZZ_ROUNDS", 100))
 }

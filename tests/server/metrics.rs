@@ -21,10 +21,7 @@ async fn scrape_after_some_traffic() -> String {
     })
     .await;
     assert_eq!(server.send("GET", "/metrics", &[], "").await.status, 401);
-    server
-        .send("GET", "/metrics", &[("authorization", &format!("Bearer {ADMIN_TOKEN}"))], "")
-        .await
-        .text()
+    server.metrics().await
 }
 
 #[tokio::test]

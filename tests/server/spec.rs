@@ -24,8 +24,8 @@ async fn schemathesis_finds_no_fault_and_no_reply_that_departs_from_the_spec() {
     for _ in 0..20 {
         server.push_and_wait(REFUSED).await;
     }
-    let examples = std::env::var("SPEC_EXAMPLES").unwrap_or("50".into());
-    let seed = std::env::var("FUZZ_SEED").unwrap_or("1".into());
+    let examples = setting("SPEC_EXAMPLES", 50).to_string();
+    let seed = setting("FUZZ_SEED", 1_u64).to_string();
     run(sdk_command(".venv/bin/schemathesis")
         .args([
             "run",

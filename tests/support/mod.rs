@@ -27,6 +27,11 @@ pub use sink::{Answer, Received, Sink};
 /// Only ever reached by a test that is failing.
 pub const DEADLINE: Duration = Duration::from_secs(60);
 
+/// A number from the environment, to make a run shorter or longer.
+pub fn setting<T: std::str::FromStr<Err: std::fmt::Debug>>(name: &str, default: T) -> T {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
 /// Asks until there is an answer, for state in another process that sends no event.
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
     let ask = async {

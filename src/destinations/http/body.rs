@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::{
-    channel::{Content, Context, Format, StepError},
+    channel::{Content, Context, Format, StepError, text},
     expr::Template,
     setting::is_credential,
 };
@@ -62,8 +62,7 @@ fn escaped(value: String, content_type: &str) -> String {
     };
     let is = |kind| content_type.contains(kind);
     if is("json") {
-        let quoted = serde_json::Value::from(value).to_string();
-        quoted[1..quoted.len() - 1].to_owned()
+        text::in_json(&value)
     } else if is("hl7") {
         replaced(&[
             ('\\', r"\E\"),

@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, ops::Deref, sync::Arc};
 
-use super::{Text, Value, unread::Unread};
+use super::{
+    Text, Value,
+    unread::{Container, Unread},
+};
 use crate::expr::meter::{self, Charge, Exceeded};
 
 /// Up to this many keys, a scan beats a hash table.
@@ -48,32 +51,21 @@ pub struct Array {
     unread: Option<Arc<Unread>>,
 }
 
-impl Array {
-    pub fn unread(unread: Unread) -> Self {
+impl Container for Array {
+    fn standing_for(unread: Unread) -> Self {
         Self { weight: Weight::of(&unread), unread: Some(unread.into()), ..Self::default() }
     }
 
-    pub fn verbatim(&self) -> Option<&[u8]> {
-        self.unread.as_ref()?.verbatim()
+    fn unread(&self) -> Option<&Unread> {
+        self.unread.as_deref()
     }
 
-    #[inline]
-    fn built(&self) -> &Self {
-        if let Some(Value::Arr(built)) = self.unread.as_deref().map(Unread::value) {
-            built
-        } else {
-            self
-        }
+    fn inside(value: &Value) -> Option<&Self> {
+        if let Value::Arr(it) = value { Some(it) } else { None }
     }
+}
 
-    /// To call before a change.
-    #[inline]
-    fn own(&mut self) {
-        if self.unread.is_some() {
-            *self = self.built().clone();
-        }
-    }
-
+impl Array {
     pub fn depth(&self) -> usize {
         self.weight.inner_depth + 1
     }
@@ -128,32 +120,21 @@ pub struct Object {
     unread: Option<Arc<Unread>>,
 }
 
-impl Object {
-    pub fn unread(unread: Unread) -> Self {
+impl Container for Object {
+    fn standing_for(unread: Unread) -> Self {
         Self { weight: Weight::of(&unread), unread: Some(unread.into()), ..Self::default() }
     }
 
-    pub fn verbatim(&self) -> Option<&[u8]> {
-        self.unread.as_ref()?.verbatim()
+    fn unread(&self) -> Option<&Unread> {
+        self.unread.as_deref()
     }
 
-    #[inline]
-    fn built(&self) -> &Self {
-        if let Some(Value::Obj(built)) = self.unread.as_deref().map(Unread::value) {
-            built
-        } else {
-            self
-        }
+    fn inside(value: &Value) -> Option<&Self> {
+        if let Value::Obj(it) = value { Some(it) } else { None }
     }
+}
 
-    /// To call before a change.
-    #[inline]
-    fn own(&mut self) {
-        if self.unread.is_some() {
-            *self = self.built().clone();
-        }
-    }
-
+impl Object {
     pub fn with_capacity(capacity: usize) -> Self {
         Self { entries: Vec::with_capacity(capacity), ..Self::default() }
     }

@@ -4,7 +4,11 @@ use std::cell::Cell;
 
 use hifijson::{Expect, Read, SliceLexer, escape::Lex as _, num::LexWrite, token::Lex};
 
-use super::{Array, Object, Text, Value, containers::CONTAINER_BYTES, unread::Unread};
+use super::{
+    Array, Object, Text, Value,
+    containers::CONTAINER_BYTES,
+    unread::{Container, Unread},
+};
 use crate::channel::text::place_after;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -100,7 +104,11 @@ impl<'a, const BUILD: bool> Reader<'a, BUILD> {
         let json = self.json.share(&start[..start.len() - lexer.as_slice().len()]);
         let levels = depth - checker.least_depth_left.get() + 1;
         let unread = Unread::new(json, checker.compact.get(), levels, checker.weight.get());
-        Ok(if next == b'[' { Array::unread(unread).into() } else { Object::unread(unread).into() })
+        Ok(if next == b'[' {
+            Array::standing_for(unread).into()
+        } else {
+            Object::standing_for(unread).into()
+        })
     }
 
     fn value(&self, next: u8, lexer: &mut SliceLexer, depth: usize) -> Result<Value, Fault> {

@@ -27,16 +27,38 @@ impl Unread {
         Self { json, compact, depth, _as_if_built: charge, built: OnceLock::new() }
     }
 
-    pub fn value(&self) -> &Value {
+    fn value(&self) -> &Value {
         if self.built.get().is_none() {
             meter::spend(self.json.len() / BYTES_PER_STEP);
         }
         let build = || read::parse(&self.json, usize::MAX).unwrap_or_default();
         self.built.get_or_init(|| meter::aside(build))
     }
+}
+
+/// An array or object, which may stand for one that is unread.
+pub trait Container: Clone {
+    fn standing_for(unread: Unread) -> Self;
+
+    fn unread(&self) -> Option<&Unread>;
+
+    fn inside(value: &Value) -> Option<&Self>;
 
     /// Its JSON, if that can be passed along as it is.
-    pub fn verbatim(&self) -> Option<&[u8]> {
-        (self.compact && self.built.get().is_none()).then_some(&self.json)
+    fn verbatim(&self) -> Option<&[u8]> {
+        self.unread().filter(|it| it.compact && it.built.get().is_none()).map(|it| &*it.json)
+    }
+
+    #[inline]
+    fn built(&self) -> &Self {
+        self.unread().and_then(|it| Self::inside(it.value())).unwrap_or(self)
+    }
+
+    /// To call before a change.
+    #[inline]
+    fn own(&mut self) {
+        if self.unread().is_some() {
+            *self = self.built().clone();
+        }
     }
 }

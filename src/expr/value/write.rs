@@ -2,7 +2,7 @@
 
 use std::{fmt, io::Write};
 
-use super::{Num, Value};
+use super::{Num, Value, unread::Container};
 use crate::expr::meter::{self, Charge, Exceeded};
 
 /// Error messages quote values up to this long.
