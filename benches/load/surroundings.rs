@@ -69,15 +69,15 @@ async fn add_receipts(site: &Site, count: usize) {
     };
     let fill = format!(
         "WITH RECURSIVE numbers(n) AS ({numbers}) \
-         INSERT INTO culvert.messages (id, channel, received_at, nonce, route, ordered, sender_id, sender_scope, sender_hash, sender_check, format, content_type, metadata) \
-         SELECT ({first} - {ID_EPOCH_MS} + n * {step}) << {ID_SHIFT}, 'orders', {first} + n * {step}, n, 'a b', FALSE, {random}, 0, {hash}, {hash}, 'json', 'application/json', '{{}}' FROM numbers; \
+         INSERT INTO culvert.messages (id, channel, received_at, nonce, route, ordered, sender_id, sender_scope, sender_hash, format, content_type, metadata) \
+         SELECT ({first} - {ID_EPOCH_MS} + n * {step}) << {ID_SHIFT}, 'orders', {first} + n * {step}, n, 'a b', FALSE, {random}, 0, {hash}, 'json', 'application/json', '{{}}' FROM numbers; \
          INSERT INTO culvert.outcomes SELECT id, id + 1, 'delivered', FALSE, '[]' FROM culvert.messages"
     );
     if site.postgres.is_some() {
         // Building the index afterwards takes a tenth of the time, and leaves room in its pages.
         let script = format!(
             "DROP INDEX culvert.messages_by_sender_id; {fill}; CREATE UNIQUE INDEX messages_by_sender_id \
-             ON culvert.messages (sender_hash, sender_check) WHERE sender_hash IS NOT NULL"
+             ON culvert.messages (sender_hash) WHERE sender_hash IS NOT NULL"
         );
         let mut connection = PgConnection::connect(&site.database).await.unwrap();
         for script in [script, "VACUUM ANALYZE".into(), "CHECKPOINT".into()] {

@@ -12,9 +12,7 @@ CREATE TABLE culvert.messages (
     key          TEXT,
     sender_id    TEXT,
     sender_scope BIGINT, -- a hash of what else a duplicate must share, such as its topic
-    -- Two hashes stand for those in the index, which they keep small: of the id, and of channel, scope and id.
-    sender_hash  BIGINT,
-    sender_check BIGINT,
+    sender_hash  BIGINT, -- stands for channel, scope and id in the index, which it keeps small
     body_hash    BIGINT,
     format       TEXT NOT NULL,
     content_type TEXT NOT NULL,
@@ -24,8 +22,7 @@ CREATE TABLE culvert.messages (
         toast.autovacuum_vacuum_scale_factor = 0.02, toast.autovacuum_vacuum_cost_delay = 0);
 -- The default compression costs several times the write that it saves.
 ALTER TABLE culvert.messages ALTER body SET STORAGE EXTERNAL;
-CREATE UNIQUE INDEX messages_by_sender_id ON culvert.messages (sender_hash, sender_check)
-    WHERE sender_hash IS NOT NULL;
+CREATE UNIQUE INDEX messages_by_sender_id ON culvert.messages (sender_hash) WHERE sender_hash IS NOT NULL;
 CREATE INDEX messages_by_key ON culvert.messages (key, id) WHERE key IS NOT NULL;
 
 -- Append-only: what one commit learned about one message. `status` is set when it finished the message.

@@ -12,15 +12,13 @@ CREATE TABLE messages (
     sender_id    TEXT,
     sender_scope INTEGER, -- a hash of what else a duplicate must share, such as its topic
     sender_hash  INTEGER,
-    sender_check INTEGER,
     body_hash    INTEGER,
     format       TEXT NOT NULL,
     content_type TEXT NOT NULL,
     metadata     TEXT NOT NULL,
     body         BLOB
 );
-CREATE UNIQUE INDEX messages_by_sender_id ON messages (sender_hash, sender_check)
-    WHERE sender_hash IS NOT NULL;
+CREATE UNIQUE INDEX messages_by_sender_id ON messages (sender_hash) WHERE sender_hash IS NOT NULL;
 CREATE INDEX messages_by_key ON messages (key, id) WHERE key IS NOT NULL;
 
 CREATE TABLE outcomes (

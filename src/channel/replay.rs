@@ -89,17 +89,13 @@ impl Channel {
             let running =
                 record.parts.get(PROCESSORS).is_some_and(|it| it.status == DeliveryStatus::Pending);
             targets.extend(unreached.filter(|name| from_start || named(name) && !running));
-            let mut attempts = Vec::new();
-            for name in targets {
+            let attempts = targets.into_iter().map(async |name| {
                 let earlier = record.parts.get(name).filter(|_| record.has_reached(name));
-                let work = Work::new(
-                    context.clone(),
-                    earlier.map_or(first, |it| next_progress(it.progress, options)),
-                );
-                attempts.push(async move {
-                    observer.settled(name, self.attempt_at(name, work, options, observer).await);
-                });
-            }
+                let progress = earlier.map_or(first, |it| next_progress(it.progress, options));
+                let mut work = Work::new(context.clone(), progress);
+                self.attempt_at(name, &mut work, options, observer).await;
+                observer.settled(name, work.into_delivery());
+            });
             join_all(attempts).await;
         } else {
             for name in targets {
@@ -118,10 +114,10 @@ impl Channel {
     async fn attempt_at(
         &self,
         name: &Name,
-        mut work: Work,
+        work: &mut Work,
         options: &ReplayOptions,
         observer: &impl Observer,
-    ) -> Delivery {
+    ) {
         let wanted = options.destinations.as_ref().is_none_or(|only| only.contains(name));
         let why_not = match self.destination(name) {
             None => "this destination is no longer configured; name another in `destinations`",
@@ -129,14 +125,13 @@ impl Channel {
                 "the replay that got past the processors left this destination out"
             }
             Some(destination) => {
-                if destination.prepare(&mut work, Retries::None).await {
-                    observer.send(destination, &mut work).await;
+                if destination.prepare(work, Retries::None).await {
+                    observer.send(destination, work).await;
                 }
-                return work.into_delivery();
+                return;
             }
         };
         work.bury(Failure::imposed(name, FailureKind::Error, why_not));
-        work.into_delivery()
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
         MessageId, Record, View,
         intake::{IntakeError, Reservation},
     },
-    store::{Action, Answer, Arrival, Change, DbError, journal::Admission},
+    store::{Action, Admission, Answer, Arrival, Change, DbError},
 };
 
 const MAX_BATCH_ITEMS: usize = 4096;

@@ -18,7 +18,7 @@ use crate::{
         Context, MessageId, Record, StepError,
         intake::{Accepted, Incoming, Intake, IntakeError, Reservation, Reuse, SenderId},
     },
-    store::{Arrival, journal::Admission},
+    store::{Admission, Arrival},
 };
 
 /// Senders are answered within five seconds, and one more for each [`BYTES_PER_SECOND`].

@@ -22,8 +22,8 @@ use super::{
 use crate::{
     channel::{Context, MessageId, Record, intake::IntakeError, time},
     store::{
-        Action, DbError, Heads,
-        journal::{Admission, Committed, Journal, Resolution},
+        Action, Admission, DbError, Heads,
+        journal::{Committed, Journal, Resolution},
     },
 };
 
@@ -107,9 +107,9 @@ impl Writer {
         for arriving in &mut batch.arrivals {
             arriving.arrival.message.id = self.journal.next_id(clock);
         }
-        let arrivals: Vec<_> = batch.arrivals.iter().map(|it| &it.arrival).collect();
+        let mut arrivals: Vec<_> = batch.arrivals.iter_mut().map(|it| &mut it.arrival).collect();
         let changes: Vec<_> = batch.changes.iter().map(|it| &it.change).collect();
-        let committed = self.journal.commit(&arrivals, &changes).await?;
+        let committed = self.journal.commit(&mut arrivals, &changes).await?;
         self.engine.commit_times.iter().for_each(|it| it.observe(now.elapsed().as_secs_f64()));
         Ok(committed)
     }

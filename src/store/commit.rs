@@ -10,6 +10,7 @@ use super::{
     queues::Heads,
     records::History,
     row::{self, Row},
+    sender::Sender,
     sql::{Session, Sql, sql},
     writes::Writes,
 };
@@ -29,16 +30,6 @@ pub struct Arrival {
     pub(super) turns: Vec<Turn>,
 }
 
-/// The id that its sender gave a message.
-pub(super) struct Sender {
-    pub id: String,
-    pub scope: i64,
-    /// `sender_hash` and `sender_check`, which a duplicate shares.
-    pub hashes: [i64; 2],
-    /// Whether another message has the id. This one is then found by it, but has no `sender_check`.
-    pub is_second: bool,
-}
-
 impl Arrival {
     pub fn new(message: Message, route: Name, key: Option<&str>) -> Self {
         let key = key.map(indexable);
@@ -46,10 +37,7 @@ impl Arrival {
     }
 
     pub fn set_sender_id(&mut self, id: &str, scope: i64) {
-        let id = indexable(id);
-        let whole = format!("{} {scope} {id}", self.message.channel());
-        let hashes = [sender_hash(&id), text::fingerprint(whole.as_bytes())];
-        self.sender = Some(Sender { id, scope, hashes, is_second: false });
+        self.sender = Some(Sender::new(self.message.channel(), scope, indexable(id)));
     }
 
     /// So that a duplicate can be told from another message under the same id.
@@ -65,11 +53,6 @@ impl Arrival {
     pub fn add_turn(&mut self, destination: Name, key: &str) {
         self.turns.push(Turn { destination, key: indexable(key) });
     }
-}
-
-/// What the index holds of a sender's id, once that is [`indexable`].
-pub fn sender_hash(id: &str) -> i64 {
-    text::fingerprint(id.as_bytes())
 }
 
 /// A key from outside, as it is stored and looked up.

@@ -1,11 +1,12 @@
 //! Adds dead letters from another store.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::{
     DbError, SqlStore,
-    commit::{Change, Ledgers},
+    commit::{Arrival, Change, Ledgers},
     dead_letters::{arrival_of, change},
+    duplicates::{self, Admission},
     ledger::{Action, Ledger},
     sql::{Session, sql},
 };
@@ -37,8 +38,7 @@ async fn import(
     {
         nonces.insert(row.id(0)?, row.get::<i64>(1)?);
     }
-    let (mut ledgers, mut arrivals, mut changes, mut sender_ids) =
-        (Ledgers::new(), Vec::new(), Vec::new(), HashSet::new());
+    let (mut ledgers, mut arrivals, mut changes) = (Ledgers::new(), Vec::new(), Vec::new());
     for letter in letters {
         let (id, channel) = (letter.id(), letter.message.channel.clone());
         match nonces.insert(id, letter.message.nonce) {
@@ -50,13 +50,6 @@ async fn import(
         if let Some(sender_id) = &letter.sender_id {
             arrival.set_sender_id(sender_id, letter.sender_scope);
             arrival.hash_body();
-        }
-        // If this store got the same message from its sender, further copies are duplicates of that one.
-        if let Some(sender) = &mut arrival.sender {
-            let [hash, check] = sender.hashes;
-            let taken = "SELECT 1 FROM culvert.messages WHERE sender_hash = ? AND sender_check = ?";
-            sender.is_second = !sender_ids.insert(sender.hashes)
-                || !session.fetch(sql!(taken, hash, check)).await?.is_empty();
         }
         arrivals.push(arrival);
         ledgers.insert(id, Ledger::new(channel, None, Vec::new()));
@@ -70,6 +63,22 @@ async fn import(
             .chain(letter.edit.map(Action::Edit));
         changes.extend(actions.map(|action| Change { id, action }));
     }
+    keep_duplicates(session, &mut Vec::from_iter(&mut arrivals)).await?;
     change(session, ledgers, &arrivals, &changes).await?;
     Ok(arrivals.len())
+}
+
+/// A letter is kept even if this store got the same message from its sender. Further copies are
+/// duplicates of that one.
+async fn keep_duplicates(
+    session: &mut Session,
+    arrivals: &mut [&mut Arrival],
+) -> Result<(), DbError> {
+    let stored = duplicates::look_up(session, arrivals).await?;
+    for (admission, arrival) in duplicates::admit(arrivals, &stored)?.iter().zip(arrivals) {
+        if let (Admission::Duplicate { .. }, Some(sender)) = (admission, &mut arrival.sender) {
+            sender.step_aside();
+        }
+    }
+    Ok(())
 }

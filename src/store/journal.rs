@@ -9,18 +9,19 @@
 //! - This struct changes only after a commit is known to have happened.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     time::{Duration, Instant},
 };
 
 use super::{
     DbError, SqlStore,
     commit::{self, Answer, Arrival, Change, Ledgers},
+    duplicates::{self, Admission},
     ledger::{Ledger, Turn},
     nodes::Node,
     queues::Heads,
     row::Row,
-    sql::{Kind, Rows, Session, sql},
+    sql::{Session, sql},
     writes::Writes,
 };
 use crate::channel::{MessageId, Name, PROCESSORS, Status, time};
@@ -46,13 +47,6 @@ pub struct Journal {
     wary_until: Instant,
     /// The commit that was sent, if its answer has not come.
     unanswered: Option<Effects>,
-}
-
-/// What became of an arrival.
-#[derive(Clone, Copy, Debug)]
-pub enum Admission {
-    Stored,
-    Duplicate { of: MessageId, same_body: bool },
 }
 
 #[derive(Default)]
@@ -98,7 +92,7 @@ impl Journal {
     /// After [`DbError::Unavailable`], [`resolve`](Self::resolve) must succeed before the next call.
     pub async fn commit(
         &mut self,
-        arrivals: &[&Arrival],
+        arrivals: &mut [&mut Arrival],
         changes: &[&Change],
     ) -> Result<Committed, DbError> {
         let old = old_before();
@@ -126,7 +120,7 @@ impl Journal {
     async fn write(
         &mut self,
         session: &mut Session,
-        arrivals: &[&Arrival],
+        arrivals: &mut [&mut Arrival],
         changes: &[&Change],
         stored: &[MessageId],
         old: MessageId,
@@ -215,35 +209,16 @@ impl Journal {
     async fn admit(
         &mut self,
         session: &mut Session,
-        arrivals: &[&Arrival],
+        arrivals: &mut [&mut Arrival],
     ) -> Result<Vec<Admission>, DbError> {
-        let hashes_of = |arrival: &Arrival| arrival.sender.as_ref().map(|it| it.hashes);
-        let (mut keys, mut firsts) =
-            (Rows::new(&[("hash", Kind::Int), ("rest", Kind::Int)]), HashMap::new());
+        let mut stored = Vec::new();
         if Instant::now() < self.wary_until {
-            arrivals
-                .iter()
-                .filter_map(|it| hashes_of(it))
-                .for_each(|it| keys.push(it.map(Into::into)));
+            stored = duplicates::look_up(session, arrivals).await?;
         }
-        if !keys.is_empty() {
-            // The subquery with its limit keeps this a walk of the index under any statistics.
-            let query = "SELECT sender_hash, sender_check, id, body_hash FROM culvert.messages WHERE id IN ( \
-                SELECT (SELECT id FROM culvert.messages m \
-                    WHERE m.sender_hash = r.hash AND m.sender_check = r.rest LIMIT 1) FROM ?)";
-            for row in session.fetch(sql!(query, keys)).await? {
-                firsts.insert([row.get(0)?, row.get(1)?], (row.id(2)?, row.get(3)?));
-                self.wary_until = Instant::now() + WARY_TIME;
-            }
+        if !stored.is_empty() {
+            self.wary_until = Instant::now() + WARY_TIME;
         }
-        let admissions = arrivals.iter().map(|arrival| {
-            let Some(hashes) = hashes_of(arrival) else { return Admission::Stored };
-            match *firsts.entry(hashes).or_insert((arrival.message.id, arrival.body_hash)) {
-                (first, _) if first == arrival.message.id => Admission::Stored,
-                (of, hash) => Admission::Duplicate { of, same_body: hash == arrival.body_hash },
-            }
-        });
-        Ok(admissions.collect())
+        duplicates::admit(arrivals, &stored)
     }
 
     /// Finds out whether the last commit happened, and makes sure that if not, it never will.

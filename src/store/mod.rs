@@ -10,6 +10,7 @@ mod open;
 mod queues;
 mod records;
 mod row;
+mod sender;
 mod sql;
 mod writes;
 
@@ -17,6 +18,8 @@ mod writes;
 pub(crate) mod causes;
 #[cfg(feature = "server")]
 mod checkpoint;
+#[cfg(feature = "server")]
+mod duplicates;
 #[cfg(feature = "server")]
 mod import;
 #[cfg(feature = "server")]
@@ -43,6 +46,7 @@ pub use sql::DbError;
 pub(crate) use {
     commit::{Answer, Arrival, Change},
     counts::Counts,
+    duplicates::Admission,
     ledger::{Action, Refusal},
     open::{Location, open_private},
     queues::Heads,

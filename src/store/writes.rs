@@ -61,7 +61,6 @@ impl<'a> Writes<'a> {
                 ("sender_id", Text),
                 ("sender_scope", Int),
                 ("sender_hash", Int),
-                ("sender_check", Int),
                 ("body_hash", Int),
                 ("metadata", LongText),
                 ("format", Text),
@@ -111,8 +110,7 @@ impl<'a> Writes<'a> {
             arrival.key.as_deref().into(),
             sender.map(|it| it.id.as_str()).into(),
             sender.map(|it| it.scope).into(),
-            sender.map(|it| it.hashes[0]).into(),
-            sender.filter(|it| !it.is_second).map(|it| it.hashes[1]).into(),
+            sender.map(|it| it.hash).into(),
             arrival.body_hash.into(),
             message.metadata.as_json().into(),
         ];

@@ -4,6 +4,7 @@ use crate::support::*;
 
 on_both_stores!(
     a_repeated_key_is_stored_once,
+    a_key_whose_hash_another_has_is_no_duplicate,
     odd_keys_cannot_wedge_the_writer,
     waiting_gives_the_outcome
 );
@@ -97,6 +98,20 @@ async fn a_repeated_key_is_stored_once(store: Store) {
         (&json!(2), &json!(41), 2)
     );
     assert_eq!(server.items("messages?key=e-1").await[0]["id"], replies[0].id());
+}
+
+async fn a_key_whose_hash_another_has_is_no_duplicate(store: Store) {
+    let site = Site::new(store, &channel(LOG));
+    let server = site.start().await;
+    let push =
+        async || server.send("POST", "/push/orders", &[("Idempotency-Key", "e-1")], "{}").await;
+    push().await.expect(200);
+    site.query_number("UPDATE culvert.messages SET sender_id = 'other' RETURNING id").await;
+
+    let second = push().await;
+    assert_eq!(second.expect(200)["status"], "accepted");
+    server.until_count("delivered", 2).await;
+    assert_eq!(server.items("messages?key=e-1").await[0]["id"], second.id());
 }
 
 async fn odd_keys_cannot_wedge_the_writer(store: Store) {

@@ -66,9 +66,12 @@ impl Site {
 
     /// Looks behind the API, at `from`: a table and any conditions.
     pub async fn count_rows(&self, from: &str) -> i64 {
+        self.query_number(&format!("SELECT count(*) FROM culvert.{from}")).await
+    }
+
+    pub async fn query_number(&self, query: &str) -> i64 {
         use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection, query_scalar};
-        let query = format!("SELECT count(*) FROM culvert.{from}");
-        let count = match self.postgres {
+        let number = match self.postgres {
             Some(_) => {
                 query_scalar(AssertSqlSafe(query))
                     .fetch_one(&mut PgConnection::connect(&self.database).await.unwrap())
@@ -79,7 +82,7 @@ impl Site {
                 query.fetch_one(&mut SqliteConnection::connect(&self.database).await.unwrap()).await
             }
         };
-        count.unwrap()
+        number.unwrap()
     }
 
     /// Everything in the database, as text.

@@ -41,14 +41,8 @@ impl ops::Add for Value {
                 right.iter().for_each(|item| array.push(item.clone()));
                 Arr(left)
             }
-            (Obj(mut left), Obj(mut right)) => {
+            (Obj(mut left), Obj(right)) => {
                 meter::spend(right.len());
-                // jaq builds `{a, b, c}` as `{a} + ({b} + {c})`.
-                if let ([(key, value)], Some(rest)) = (&left[..], Arc::get_mut(&mut right))
-                    && rest.prepend(key, value)
-                {
-                    return Ok(Obj(right));
-                }
                 let object = Arc::make_mut(&mut left);
                 right.iter().for_each(|(key, value)| object.insert(key.clone(), value.clone()));
                 Obj(left)

@@ -183,19 +183,6 @@ impl Object {
         self.entries.push((key, value));
     }
 
-    /// Adds a new key in front, if that is cheap, and says whether it did.
-    pub fn prepend(&mut self, key: &Text, value: &Value) -> bool {
-        let cheap = self.unread.is_none()
-            && self.positions.is_none()
-            && self.entries.len() < MAX_SCANNED_KEYS
-            && self.position(key).is_none();
-        if cheap {
-            self.weight.hold(value, size_of::<(Text, Value)>());
-            self.entries.insert(0, (key.clone(), value.clone()));
-        }
-        cheap
-    }
-
     pub fn remove(&mut self, key: &Text) {
         self.own();
         let Some(removed) = self.position(key) else { return };

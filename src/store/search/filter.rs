@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use crate::{
     channel::{MessageId, Name, Stage, Status},
     store::{
-        commit::{indexable, sender_hash},
+        commit::indexable,
         row::State,
+        sender::hashes_of,
         sql::{Sql, label, sql},
     },
 };
@@ -78,9 +79,10 @@ impl Filter {
         conditions.extend(self.key.as_deref().map(|key| {
             // As an array, or Postgres may walk every row and look for it among these.
             let either = "id = ANY(ARRAY(SELECT id FROM culvert.messages WHERE key = ? \
-                UNION SELECT id FROM culvert.messages WHERE sender_hash = ? AND sender_id = ?))";
+                UNION SELECT id FROM culvert.messages WHERE sender_hash >= ? AND sender_hash <= ? AND sender_id = ?))";
             let key = indexable(key);
-            sql!(either, key.clone(), sender_hash(&key), key)
+            let (lowest, highest) = hashes_of(&key).into_inner();
+sql!(either, key.clone(), lowest, highest, key)
         }));
         with_all(sql!(format!("FROM {from} m WHERE TRUE")), conditions)
     }
