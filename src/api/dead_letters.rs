@@ -1,18 +1,21 @@
 //! Listing, counting and inspecting dead letters.
 
 use axum::{Json, extract::State};
+use jiff::Timestamp;
+use serde::Serialize;
+use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{
     Problem, Routes, Shared,
     extract::{Id, Path, Query},
     filter::LetterFilter,
-    messages::{self, Count},
+    messages,
     paging::{Listing, Paging},
     view::MessageView,
 };
 use crate::{
-    channel::{Record, Status},
+    channel::{Record, Status, time},
     store::{self, search::Among},
 };
 
@@ -37,6 +40,14 @@ async fn list_dead_letters(
     messages::list(&app, &filter.read(&app)?, &paging).await
 }
 
+#[derive(Serialize, ToSchema)]
+struct Count {
+    count: u64,
+    /// As the `until` of a replay or clear, this keeps it from letters that were not counted.
+    #[schema(value_type = String, format = DateTime)]
+    until: Timestamp,
+}
+
 /// Count dead letters
 ///
 /// With `q` or `where`, this reads every letter that the other conditions leave.
@@ -48,7 +59,9 @@ async fn count_dead_letters(
     State(app): State<Shared>,
     Query(filter, _): Query<LetterFilter>,
 ) -> Result<Json<Count>, Problem> {
-    Ok(Json(Count { count: app.engine.count(filter.read(&app)?).await? }))
+    let (query, now) = (filter.read(&app)?, time::now());
+    let until = query.filter.until.map_or(now, |until| until.min(now));
+    Ok(Json(Count { count: app.engine.count(query).await?, until }))
 }
 
 pub async fn find_dead(app: &Shared, id: &Id) -> Result<Record, Problem> {

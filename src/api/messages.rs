@@ -1,8 +1,6 @@
 //! Finding and showing messages, whatever their status.
 
 use axum::{Json, extract::State};
-use serde::Serialize;
-use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{
@@ -20,11 +18,6 @@ use crate::{
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_messages)).routes(routes!(get_message))
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Count {
-    pub count: u64,
 }
 
 /// Find messages

@@ -10,18 +10,21 @@ import { follow, results } from "./jobs.js";
 const count = async (filter) => (await get("dead-letters/count", filter)).count;
 
 /**
- * What dies while the dialog is open was not agreed to.
- * @type {(filter: Params) => Params}
+ * Also gives a filter for just those letters: what dies while the dialog is open was not agreed to.
+ * @type {(chosen: Params) => Promise<[number, Params]>}
  */
-const asOfNow = (filter) => (filter.id ? filter : { until: new Date().toISOString(), ...filter });
+async function countAndPin(chosen) {
+  const { count, until } = await get("dead-letters/count", chosen);
+  return [count, chosen.id ? chosen : { ...chosen, until }];
+}
 
 /** @type {(close: () => void, ...buttons: Node[]) => Node} */
 const footer = (close, ...buttons) => h("div.actions.end", {}, button("Cancel", close, "quiet"), buttons);
 
 /** @param {Params} chosen */
 export async function replayDialog(chosen) {
-  const filter = asOfNow(chosen);
-  const letters = plural(await count(filter), "letter");
+  const [dead, filter] = await countAndPin(chosen);
+  const letters = plural(dead, "letter");
   const patch = h("textarea", { rows: 2, placeholder: '.region = "eu"', spellcheck: "false" });
   const [rate, reason, shown] = [h("input", { type: "number", min: 0.001, step: "any", placeholder: "No limit" }), h("input"), h("div.stack")];
   /** @param {boolean} dry_run */
@@ -55,9 +58,9 @@ function confirm({ verb, count, text, kind, extra }, act) {
 
 /** @type {(chosen: Params, purge: boolean) => Promise<void>} */
 export async function clearDialog(chosen, purge) {
-  const filter = asOfNow(chosen);
+  const [dead, filter] = await countAndPin(chosen);
   const text = purge ? "This deletes the matching letters, dead or in the trash. It cannot be undone." : "They stay in the trash for 7 days, where you can restore them.";
-  const total = (await count(filter)) + (purge ? await count({ ...filter, trash: "true" }) : 0);
+  const total = dead + (purge ? await count({ ...filter, trash: "true" }) : 0);
   confirm({ verb: purge ? "Delete" : "Clear", count: total, text, kind: "danger" }, async (reason) => {
     const { cleared } = await call("DELETE", "dead-letters", { ...filter, all: "true", purge: String(purge), reason });
     return `${purge ? "Deleted" : "Cleared"} ${plural(cleared, "letter")}.`;

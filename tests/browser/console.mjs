@@ -50,7 +50,8 @@ await withPage("/console", async (page) => {
   await page.getByRole("main").getByRole("link", { name: "Dead letters" }).click();
   await page.getByRole("heading", { name: "No dead letters" }).waitFor();
 
-  // A letter that dies while a dialog is open is not among those that it acts on.
+  // A letter that dies while a dialog is open is not among those that it acts on, whatever the browser's clock says.
+  await page.clock.setFixedTime(Date.now() + 3_600_000);
   const pushBadOrder = () => page.request.post(new URL("/push/orders?wait=30s", page.url()).href, { data: { qty: -1 } });
   await pushBadOrder();
   await button("Clear…").click();

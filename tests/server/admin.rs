@@ -18,8 +18,8 @@ fn operations() -> Vec<(String, String, Value)> {
 }
 
 /// The example config, on a port that it knows so that it can post to itself.
-pub fn example_site() -> Site {
-    let mut site = Site::new(Store::Sqlite, include_str!("../../culvert.yaml"));
+pub fn example_site(store: Store) -> Site {
+    let mut site = Site::new(store, include_str!("../../culvert.yaml"));
     site.variables.push(("CULVERT_LISTEN", format!("127.0.0.1:{}", free_port())));
     site
 }
@@ -52,7 +52,7 @@ fn example_request(path: &str, operation: &Value) -> (String, String) {
 
 #[tokio::test]
 async fn the_committed_spec_is_the_served_one() {
-    let site = example_site();
+    let site = example_site(Store::Sqlite);
     let served = site.start().await.send("GET", "/openapi.json", &[], "").await.expect(200);
     assert!(
         served == serde_json::from_str::<Value>(SPEC).unwrap(),
@@ -62,7 +62,7 @@ async fn the_committed_spec_is_the_served_one() {
 
 #[tokio::test]
 async fn every_example_succeeds_and_every_api_route_needs_the_token() {
-    let site = example_site();
+    let site = example_site(Store::Sqlite);
     let server = site.start().await;
     let all = operations();
     let (_, path, push) = all.iter().find(|(_, path, _)| path.starts_with("/push")).unwrap();

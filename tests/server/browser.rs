@@ -8,7 +8,7 @@ use crate::{
 #[tokio::test]
 #[ignore = "needs Chromium, and `npm ci` in tests/browser"]
 async fn swagger_ui_lists_inspects_replays_and_clears() {
-    let site = example_site();
+    let site = example_site(Store::Sqlite);
     let server = site.start().await;
     run_script("swagger.mjs", &server).await;
     let counts = &server.get("channels/orders").await["counts"];

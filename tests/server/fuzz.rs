@@ -62,11 +62,10 @@ fn check(reply: &Reply, input: impl AsRef<[u8]>) {
     assert!(reply.status < 500, "{}\n{}", reply.text(), input.as_ref().escape_ascii());
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn signature_headers_and_envelopes() {
+async fn signature_headers_and_envelopes(store: Store) {
     let (mut rng, rounds) = start();
     for row in rows() {
-        let rig = row.rig(Store::Sqlite, "").await;
+        let rig = row.rig(store, "").await;
         for round in rounds.clone() {
             let mut body =
                 format!(r#"{{"id":"m{round}","event_id":"m{round}","type":"paid","n":1}}"#);
@@ -156,13 +155,9 @@ async fn imports(store: Store) {
     assert!(imported > 0);
 }
 
-on_both_stores!(cursors_and_filters, imports);
-
 /// A rehearsal reads the config and fills in its templates, and sends nothing.
-#[tokio::test(flavor = "multi_thread")]
-async fn configs_and_templates() {
-    let ((mut rng, rounds), (_site, server, _)) =
-        (start(), server_with_a_letter(Store::Sqlite).await);
+async fn configs_and_templates(store: Store) {
+    let ((mut rng, rounds), (_site, server, _)) = (start(), server_with_a_letter(store).await);
     let valid = channel(
         r#"retain: 7d
 destinations:
@@ -183,3 +178,10 @@ destinations:
     }
     assert!(rehearsed > 0);
 }
+
+on_both_stores!(
+    signature_headers_and_envelopes,
+    cursors_and_filters,
+    imports,
+    configs_and_templates
+);

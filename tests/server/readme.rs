@@ -13,7 +13,7 @@ fn blocks<'a>(markdown: &'a str, language: &'a str) -> impl Iterator<Item = &'a 
 /// Each command is followed by a comment with parts of its output, separated by `…`.
 #[tokio::test]
 async fn the_walkthrough_does_what_it_says() {
-    let site = example_site();
+    let site = example_site(Store::Sqlite);
     let mut command = site.command();
     command.env_remove("DATABASE_URL").env_remove("CULVERT_ADMIN_TOKEN");
     let server = Culvert::start(command).await.unwrap();
@@ -68,12 +68,9 @@ async fn every_yaml_block_in_the_docs_works() {
             (&*name.to_owned().leak(), value.to_owned())
         }));
         let (passed, output) = site.run(&[if are_cases { "test" } else { "check" }]).await;
-        let lacks_only_its_program =
-            block.contains("rust:") && output.lines().all(|it| it.contains("has no step"));
-        assert!(
-            passed || lacks_only_its_program,
-            "{block}
-{output}"
-        );
+        let lacks_only_its_program = block.contains("rust:")
+            && !output.is_empty()
+            && output.lines().all(|it| it.contains("has no step"));
+        assert!(passed || lacks_only_its_program, "{block}\n{output}");
     }
 }

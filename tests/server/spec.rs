@@ -14,12 +14,10 @@ async fn run(command: &mut tokio::process::Command) {
     );
 }
 
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs the packages of tests/sdk"]
-async fn schemathesis_finds_no_fault_and_no_reply_that_departs_from_the_spec() {
+async fn schemathesis_finds_no_fault_and_no_reply_that_departs_from_the_spec(store: Store) {
     const CHECKS: &str = "not_a_server_error,status_code_conformance,content_type_conformance,\
         response_headers_conformance,response_schema_conformance,ignored_auth";
-    let site = example_site();
+    let site = example_site(store);
     let server = site.start().await;
     for _ in 0..20 {
         server.push_and_wait(REFUSED).await;
@@ -44,10 +42,8 @@ async fn schemathesis_finds_no_fault_and_no_reply_that_departs_from_the_spec() {
     .await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs the packages of tests/sdk"]
-async fn a_generated_client_replays_a_letter() {
-    let site = example_site();
+async fn a_generated_client_replays_a_letter(store: Store) {
+    let site = example_site(store);
     let server = site.start().await;
     server.push_and_wait(REFUSED).await;
     std::fs::write(site.path("generator.yaml"), "post_hooks: []").unwrap();
@@ -71,3 +67,10 @@ async fn a_generated_client_replays_a_letter() {
     .await;
     assert_eq!(server.get("channels/orders").await["counts"]["delivered"], 1);
 }
+
+on_both_stores!(
+    #[ignore = "needs the packages of tests/sdk"]
+    schemathesis_finds_no_fault_and_no_reply_that_departs_from_the_spec,
+    #[ignore = "needs the packages of tests/sdk"]
+    a_generated_client_replays_a_letter,
+);

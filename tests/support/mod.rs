@@ -52,9 +52,10 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
 
 /// Makes two tests of each `async fn name(store: Store)`.
 macro_rules! on_both_stores {
-    ($($test:ident),* $(,)?) => {
+    ($($(#[$on_sqlite:meta])* $test:ident),* $(,)?) => {
         $(mod $test {
             #[tokio::test(flavor = "multi_thread")]
+            $(#[$on_sqlite])*
             async fn sqlite() {
                 super::$test(crate::support::Store::Sqlite).await;
             }

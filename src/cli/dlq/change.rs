@@ -52,10 +52,6 @@ async fn agreed(
         return Err("give an id, a filter such as --channel, or --all".into());
     }
     if let Some((verb, in_trash)) = ask {
-        // What dies while the question waits was not agreed to.
-        if parameters.iter().all(|(name, _)| *name != "until") {
-            parameters.push(("until", jiff::Timestamp::now().to_string()));
-        }
         let mut count = 0;
         for trash in in_trash {
             let counted = client
@@ -65,6 +61,9 @@ async fn agreed(
                 )
                 .await?;
             count += Json(&counted).number("count");
+            // What dies while the question waits was not agreed to.
+            parameters.retain(|(name, _)| *name != "until");
+            parameters.push(("until", Json(&counted).text("until").to_string()));
         }
         if count > 0 {
             confirm(&format!("{verb} {count} letter{}?", if count == 1 { "" } else { "s" }))?;

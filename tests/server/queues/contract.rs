@@ -187,15 +187,9 @@ async fn killed_host(broker: Option<&Broker>) {
     let queue = broker
         .filter(|it| it.kind == Kind::RabbitMq)
         .map_or(trial.queue.clone(), |it| it.queue(trial.name));
-    let trial = { trial }.with_queue(queue);
+    let trial = Trial { queue, ..trial };
     let _host = trial.start(16, Duration::ZERO, 0);
     trial.until(|it| it == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]).await;
-}
-
-impl Trial {
-    fn with_queue(self, queue: Arc<dyn Queue>) -> Self {
-        Self { queue, ..self }
-    }
 }
 
 async fn restart(broker: &mut Broker) {
