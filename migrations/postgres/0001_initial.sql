@@ -68,7 +68,8 @@ CREATE INDEX deliveries_by_channel ON culvert.deliveries (channel, state, messag
 CREATE INDEX deliveries_by_owner ON culvert.deliveries (owner) WHERE owner IS NOT NULL;
 CREATE INDEX deliveries_by_state ON culvert.deliveries (state, message_id)
     WHERE state = 'dead' OR state = 'cleared' OR state = 'suspect';
-CREATE INDEX deliveries_by_cause ON culvert.deliveries (cause, state, message_id) WHERE state = 'dead';
+-- With `state` as a column too, Postgres would not go straight to a page's first id.
+CREATE INDEX deliveries_by_cause ON culvert.deliveries (cause, message_id) WHERE state = 'dead';
 CREATE INDEX deliveries_by_failure ON culvert.deliveries (cause, state, failed_at) WHERE cause IS NOT NULL;
 CREATE INDEX deliveries_trash ON culvert.deliveries (cleared_at) WHERE cleared_at IS NOT NULL;
 
