@@ -10,6 +10,7 @@ use super::{Content, Fields, MessageId, Name, StepError, time};
 pub struct Message {
     pub(crate) id: MessageId,
     /// Random, so that idempotency keys differ between installations that make the same id.
+    #[serde(with = "super::digits")]
     pub(crate) nonce: i64,
     pub(crate) channel: Name,
     pub(crate) received_at: Timestamp,

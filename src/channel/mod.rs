@@ -10,6 +10,7 @@ mod context;
 mod dead_letters;
 mod delivery;
 mod destination;
+mod digits;
 mod error;
 mod execute;
 mod facts;

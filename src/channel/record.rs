@@ -53,7 +53,7 @@ pub struct Record {
     /// The id by which a second copy is recognised.
     #[serde(default)]
     pub(crate) sender_id: Option<String>,
-    #[serde(default)]
+    #[serde(default, with = "super::digits")]
     pub(crate) sender_scope: i64,
     #[serde(default)]
     pub(crate) history: Vec<Event>,

@@ -75,6 +75,9 @@ async fn letters_move_from_sqlite_to_another_store_without_loss(store: Store) {
         .expect(200);
     let export = old.api("GET", "dead-letters/export", "").await.text();
     assert_eq!(export.lines().count(), 3);
+    // Tools such as jq 1.6 read every number as a float.
+    let numbers = export.split([':', ',', '}']).filter_map(|it| it.parse::<i64>().ok());
+    assert!(numbers.map(i64::unsigned_abs).max().unwrap() < 1 << 53, "{export}");
 
     let broken = format!("{}\n{{\"version\": 1", export.lines().next().unwrap());
     new.api("POST", "dead-letters/import", broken).await.expect_problem(400, "line 2");
