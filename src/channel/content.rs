@@ -89,7 +89,7 @@ impl Content {
             (text, encoding, true) => {
                 let before = text.split('\u{fffd}').next().unwrap_or_default();
                 Err(StepError::permanent(format!(
-                    "the content is not valid {} at {}; name its charset in Content-Type",
+                    "the content is not valid {} at {}; send UTF-8, or name its charset in Content-Type",
                     encoding.name(),
                     super::text::place_after(before),
                 )))
@@ -152,7 +152,8 @@ impl Content {
                 form.finish().into()
             }
         };
-        let keeps_type = self.format == Format::Bytes || self.encoding() == UTF_8;
+        let keeps_type =
+            self.format == Format::Bytes || self.encoding() == UTF_8 && !self.is_multipart_form();
         Ok(Self::new(self.format, bytes, keeps_type.then_some(&self.content_type)))
     }
 
@@ -182,6 +183,11 @@ impl Content {
         self.content_type.contains(';').then(declared).flatten().unwrap_or(UTF_8)
     }
 
+    fn is_multipart_form(&self) -> bool {
+        self.format == Format::Form
+            && self.content_type.parse().is_ok_and(|it: mime::Mime| it.type_() == mime::MULTIPART)
+    }
+
     fn form(&self) -> Result<IndexMap<String, FormValue>, StepError> {
         // The charset applies to what the percent escapes stand for.
         let decode = |part: &str| {
@@ -194,9 +200,27 @@ impl Content {
         };
         let mut form = IndexMap::<String, FormValue>::new();
         let text = self.text()?;
+        // Any text reads as a form, so these would become one field of nonsense.
+        let unfit = |kind: &str, format: &str| {
+            StepError::permanent(format!(
+                "this is {kind}, not a URL-encoded form; it needs a channel with `format: {format}`"
+            ))
+        };
+        if self.is_multipart_form() {
+            return Err(unfit("a multipart body", "bytes"));
+        }
+        if text.trim_start().starts_with('{') {
+            return Err(unfit("JSON", "json"));
+        }
         for pair in text.trim_end_matches(['\r', '\n']).split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            form.entry(decode(name)?).or_default().0.push(decode(value)?);
+            let in_field = |error| {
+                StepError::permanent(format!("field {:?}: {error}", super::text::excerpt(name, 60)))
+            };
+            form.entry(decode(name).map_err(in_field)?)
+                .or_default()
+                .0
+                .push(decode(value).map_err(in_field)?);
         }
         Ok(form)
     }
@@ -269,6 +293,22 @@ mod tests {
         assert_eq!(form, json!({"tag": ["a", "b"], "note": "x y+z", "empty": ""}));
         let latin = Some("application/x-www-form-urlencoded; charset=windows-1252");
         assert_eq!(read(Format::Form, b"name=caf%E9", latin), json!({"name": "café"}));
+    }
+
+    #[test]
+    fn what_is_no_form_is_not_read_as_one() {
+        for (body, declared, cause) in [
+            (
+                "--x\r\nname=\"a\"\r\n\r\n1\r\n--x--",
+                Some("Multipart/form-data; boundary=x"),
+                "multipart",
+            ),
+            (r#" {"a": 1}"#, None, "format: json"),
+            ("n=1&city=K%F6ln", None, "field \"city\""),
+        ] {
+            let error = Content::new(Format::Form, body, declared).to_json().unwrap_err();
+            assert!(error.to_string().contains(cause), "{error}");
+        }
     }
 
     #[test]
