@@ -15,6 +15,12 @@ async fn an_edit_replaces_the_original_which_is_kept(store: Store) {
     let id = server.push_and_wait(r#"{"qty":-1}"#).await.id();
     let replay = format!("dead-letters/{id}/replay");
     server.api("POST", &replay, r#"{"patch": ".qty.x"}"#).await.expect_problem(400, "cannot index");
+    for slip in [".qty == 1", ".order"] {
+        server
+            .api("POST", &replay, json!({"patch": slip}).to_string())
+            .await
+            .expect_problem(400, "the whole message");
+    }
     assert_eq!(
         server
             .api("POST", &replay, r#"{"content": {"qty":0}, "reason": "typo"}"#)

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::{
-    channel::{Content, Format, Record},
+    channel::{Content, Format, Record, StepError},
     engine::Engine,
     expr::Expression,
 };
@@ -28,9 +28,10 @@ impl Engine {
             self.routes.get(record.message.channel()).and_then(|route| route.redaction.clone());
         let mask = self.mask_of(record).await;
         let json = match (repair, redaction) {
-            (Repair::Patch(patch), _) => {
-                patch.transform(&mut start).await.map(|()| start.message.content)
-            }
+            (Repair::Patch(patch), _) => patch
+                .transform(&mut start)
+                .await
+                .and_then(|()| unless_a_slip(start.message.content)),
             (Repair::Content(json), Some(redaction)) => {
                 redaction
                     .unmask(
@@ -45,5 +46,16 @@ impl Engine {
         let original = &record.message.content;
         let edit = json.and_then(|json| original.rewritten(json.to_json()?));
         edit.map_err(|error| mask.apply(&error.to_string()))
+    }
+}
+
+/// `==` for `=`, or a mistyped path, would otherwise be delivered in place of every letter.
+fn unless_a_slip(patched: Content) -> Result<Content, StepError> {
+    match &patched.to_json()?[..] {
+        b"true" | b"false" | b"null" => Err(StepError::permanent(format!(
+            "the patch gives {} for the whole message; to change a field, write it like .region = \"eu\"",
+            patched.lossy_text(),
+        ))),
+        _ => Ok(patched),
     }
 }
