@@ -43,7 +43,7 @@ async fn list_dead_letters(
 #[derive(Serialize, ToSchema)]
 struct Count {
     count: u64,
-    /// As the `until` of a replay or clear, this keeps it from letters that were not counted.
+    /// As the `until` of a replay or clear, this keeps it from letters that die after the count.
     #[schema(value_type = String, format = DateTime)]
     until: Timestamp,
 }

@@ -14,17 +14,19 @@ use crate::{
 pub enum EngineError {
     #[error("this server has no channel {0:?}")]
     NoSuchChannel(Name),
-    #[error("the channel has no destination {0:?}")]
+    #[error(
+        "the channel has no destination {0:?}; `culvert status` or /api/v1/channels lists them"
+    )]
     NoSuchDestination(Name),
     #[error("{}", match .1 {
         Refusal::NoSuchMessage => format!("there is no message {}", .0),
         Refusal::Busy => format!("a replay of {} is under way", .0),
-        Refusal::NotApplicable => format!("message {} is not a dead letter, or not in the state that this needs", .0),
+        Refusal::NotApplicable => format!("message {0} is not a dead letter, or not in the state that this needs; /api/v1/messages/{0} shows how it stands", .0),
     })]
     Refused(MessageId, Refusal),
     #[error("there is no such job")]
     NoSuchJob,
-    #[error("the job has ended")]
+    #[error("the job has ended; start another for the letters that are left")]
     JobEnded,
     #[error("{0} is paused; resume it, and then the job")]
     Paused(String),

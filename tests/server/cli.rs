@@ -56,7 +56,7 @@ async fn an_outage_is_worked_through_from_the_command_line() {
     run("dlq list --chanel x", 2, "--channel").await;
 
     run("dlq replay latest", 3, "dead").await;
-    run("dlq replay", 1, "--all").await;
+    run("dlq replay", 2, "--all").await;
     run("dlq replay --all", 1, "Replay 30 letters?").await;
     run("dlq replay --all --yes", 3, "culvert jobs resume").await;
     run("jobs cancel latest", 0, "cancelled").await;
@@ -67,6 +67,8 @@ async fn an_outage_is_worked_through_from_the_command_line() {
     run("dlq export -o letters.jsonl", 0, "Exported 29").await;
     run("dlq clear --all --yes", 0, "Cleared 29").await;
     run("dlq restore --where .n<9 -y", 0, "Restored 9").await;
+    run("dlq restore latest", 0, "Restored 1").await;
+    run("dlq clear --channel ordrs -y", 0, "Nothing matches").await;
     run("dlq clear --all --purge", 1, "Delete for good 29 letters?").await;
     run("dlq clear --all --purge -y", 0, "Deleted 29").await;
     run("dlq import letters.jsonl", 0, "Imported 29").await;

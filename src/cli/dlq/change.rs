@@ -10,7 +10,7 @@ use hyper::Method;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{Filter, STILL_DEAD, flag, given, look};
+use super::{Filter, NO_MATCH, STILL_DEAD, flag, given, look};
 use crate::{
     channel::{Content, Format},
     cli::{
@@ -49,7 +49,8 @@ async fn agreed(
 ) -> Result<Parameters, Failure> {
     let mut parameters = filter.parameters();
     if parameters.is_empty() && !all {
-        return Err("give an id, a filter such as --channel, or --all".into());
+        let hint = "give an id, a filter such as --channel, or --all\n";
+        clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, hint).exit();
     }
     if let Some((verb, in_trash)) = ask {
         let mut count = 0;
@@ -72,6 +73,12 @@ async fn agreed(
     Ok([parameters, given([("all", flag(all))])].concat())
 }
 
+async fn latest_in_trash(client: &Client) -> Result<String, Failure> {
+    let page =
+        client.get("dead-letters", &[("trash", "true".into()), ("limit", "1".into())]).await?;
+    Ok(Json(&page).get("items").items().next().ok_or("the trash is empty")?.text("id"))
+}
+
 impl Choice {
     pub async fn clear(self, client: &Client, purge: bool) -> Result<(), Failure> {
         let ask: (_, &[_]) =
@@ -87,6 +94,7 @@ impl Choice {
             [filter, given([("purge", flag(purge)), ("reason", self.reason)])].concat();
         client.show(&client.call(Method::DELETE, &path, &parameters, ()).await?, |reply| {
             match (purge, reply.text("cleared")) {
+                (_, count) if count == "0" => line(NO_MATCH),
                 (true, count) => line(&format!("Deleted {count}.")),
                 (false, count) => {
                     line(&format!("Cleared {count}. For 7 days, `culvert dlq restore` undoes it."))
@@ -97,6 +105,7 @@ impl Choice {
 
     pub async fn restore(self, client: &Client) -> Result<(), Failure> {
         let filter = match &self.id {
+            Some(id) if id == "latest" => vec![("id", latest_in_trash(client).await?)],
             Some(id) => vec![("id", id.clone())],
             None => {
                 agreed(client, self.filter, self.all, (!self.yes).then_some(("Restore", &[true])))

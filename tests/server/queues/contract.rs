@@ -178,16 +178,15 @@ async fn undecodable(broker: Option<&Broker>) {
 }
 
 async fn killed_host(broker: Option<&Broker>) {
-    let trial = Trial::new(broker, "killed").await;
+    let mut trial = Trial::new(broker, "killed").await;
     fill(&*trial.queue, 0..5).await;
     let host = trial.start(16, DEADLINE, 0);
     trial.until(|it| it.len() == 5).await;
     drop(host);
     // A RabbitMQ subscription lasts as long as its queue value.
-    let queue = broker
-        .filter(|it| it.kind == Kind::RabbitMq)
-        .map_or(trial.queue.clone(), |it| it.queue(trial.name));
-    let trial = Trial { queue, ..trial };
+    if let Some(rabbit) = broker.filter(|it| it.kind == Kind::RabbitMq) {
+        trial.queue = rabbit.queue(trial.name);
+    }
     let _host = trial.start(16, Duration::ZERO, 0);
     trial.until(|it| it == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]).await;
 }
