@@ -127,10 +127,11 @@ impl Importer<'_> {
         // Files that were joined end to end have a byte order mark at each start.
         let line = line.trim_start_matches('\u{feff}').trim();
         if !line.is_empty() {
-            self.batch.push(
-                Engine::read_letter(line)
-                    .map_err(|why| Problem::bad_request(format!("line {}: {why}", self.lines)))?,
-            );
+            let letter = Engine::read_letter(line).map_err(|why| {
+                let hint = "an export has one whole letter on each line, and nothing else";
+                Problem::bad_request(format!("line {}: {why}; {hint}", self.lines))
+            });
+            self.batch.push(letter?);
             self.batch_bytes += line.len();
         }
         if self.batch.len() >= BATCH_LETTERS || self.batch_bytes >= BATCH_BYTES {

@@ -47,7 +47,7 @@ pub fn messages(whole: Content, lines: bool) -> Result<Vec<(usize, Content)>, Fa
     match (bad, all.first()) {
         (_, None) => Err("the input is empty".into()),
         (Some((number, _)), Some((first, _))) if number == first && !lines => Err(format!(
-            "the input is not JSON: {}",
+            "the input is not JSON: {}; give one JSON value, or one on each line, and nothing else",
             whole.parse::<IgnoredAny>().err().map(|it| it.to_string()).unwrap_or_default()
         )
         .into()),
