@@ -27,7 +27,6 @@ impl Judge {
     /// The start of the body, and whether that is all of it.
     pub async fn read(&self, mut body: Incoming, started: Instant) -> (Vec<u8>, bool) {
         let mut bytes = Vec::new();
-
         // The status is the outcome, so a body that drips or breaks must not turn it into a timeout.
         let deadline = (Instant::now() + MAX_READ_TIME).min(started + self.timeout.mul_f64(0.9));
         while !body.is_end_stream() && bytes.len() < MAX_READ_BYTES {

@@ -79,10 +79,11 @@ impl Filter {
         conditions.extend(self.key.as_deref().map(|key| {
             // As an array, or Postgres may walk every row and look for it among these.
             let either = "id = ANY(ARRAY(SELECT id FROM culvert.messages WHERE key = ? \
-                UNION SELECT id FROM culvert.messages WHERE sender_hash >= ? AND sender_hash <= ? AND sender_id = ?))";
+                UNION SELECT id FROM culvert.messages \
+                WHERE sender_hash >= ? AND sender_hash <= ? AND sender_id = ?))";
             let key = indexable(key);
             let (lowest, highest) = hashes_of(&key).into_inner();
-sql!(either, key.clone(), lowest, highest, key)
+            sql!(either, key.clone(), lowest, highest, key)
         }));
         with_all(sql!(format!("FROM {from} m WHERE TRUE")), conditions)
     }
