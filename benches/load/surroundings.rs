@@ -85,7 +85,9 @@ async fn add_receipts(site: &Site, count: usize) {
         }
     } else {
         // Here that would fill every page, which use never does, and each insert would then split one.
-        let script = format!("PRAGMA cache_size = -4000000; {fill}");
+        let script = format!(
+            "PRAGMA cache_size = -4000000; {fill}; INSERT INTO filed_senders SELECT sender_hash, id FROM messages"
+        );
         let mut connection = SqliteConnection::connect(&site.database).await.unwrap();
         sqlx::raw_sql(AssertSqlSafe(script.replace("culvert.", "")))
             .execute(&mut connection)

@@ -24,6 +24,8 @@ CREATE TABLE culvert.messages (
 ALTER TABLE culvert.messages ALTER body SET STORAGE EXTERNAL;
 CREATE UNIQUE INDEX messages_by_sender_id ON culvert.messages (sender_hash) WHERE sender_hash IS NOT NULL;
 CREATE INDEX messages_by_key ON culvert.messages (key, id) WHERE key IS NOT NULL;
+-- For searches by hash, which on SQLite go through other tables.
+CREATE VIEW culvert.senders AS SELECT sender_hash, id, sender_id FROM culvert.messages;
 
 -- Append-only: what one commit learned about one message. `status` is set when it finished the message.
 CREATE TABLE culvert.outcomes (

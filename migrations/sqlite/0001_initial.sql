@@ -18,8 +18,24 @@ CREATE TABLE messages (
     metadata     TEXT NOT NULL,
     body         BLOB
 );
-CREATE UNIQUE INDEX messages_by_sender_id ON messages (sender_hash) WHERE sender_hash IS NOT NULL;
 CREATE INDEX messages_by_key ON messages (key, id) WHERE key IS NOT NULL;
+
+-- These stand for Postgres's unique index on `sender_hash`. A hash may be in both tables for a while.
+CREATE TABLE filed_senders (sender_hash INTEGER PRIMARY KEY, id INTEGER NOT NULL);
+CREATE TABLE unfiled_senders (id INTEGER PRIMARY KEY, sender_hash INTEGER NOT NULL);
+-- One row at most: of the messages up to `began`, all with a hash below `reached` are filed.
+CREATE TABLE filing_lap (began INTEGER NOT NULL, reached INTEGER NOT NULL);
+CREATE TRIGGER sender_is_new BEFORE INSERT ON unfiled_senders BEGIN
+    SELECT RAISE(ABORT, 'a message with this sender''s id')
+        FROM filed_senders WHERE sender_hash = new.sender_hash;
+END;
+CREATE TRIGGER sender_is_gone AFTER DELETE ON messages WHEN old.sender_hash IS NOT NULL BEGIN
+    DELETE FROM filed_senders WHERE sender_hash = old.sender_hash;
+    DELETE FROM unfiled_senders WHERE id = old.id;
+END;
+CREATE VIEW senders AS
+    SELECT s.sender_hash, id, sender_id FROM filed_senders s CROSS JOIN messages USING (id) UNION ALL
+    SELECT s.sender_hash, id, sender_id FROM unfiled_senders s CROSS JOIN messages USING (id);
 
 CREATE TABLE outcomes (
     message_id INTEGER NOT NULL,

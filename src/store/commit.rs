@@ -151,15 +151,16 @@ async fn read_history(
     Ok(())
 }
 
-/// Writes everything, and lets the first message of each queue that changed go.
+/// Runs `first`, writes everything, and lets the first message of each queue that changed go.
 pub async fn write<'a>(
     session: &mut Session,
     mut writes: Writes<'a>,
     slot: i64,
-    fence: Option<Sql<'a>>,
+    mut first: Vec<Sql<'a>>,
 ) -> Result<Heads, DbError> {
     let queues = std::mem::take(&mut writes.queues);
     queues.lock(session).await?;
-    session.execute_all(fence.into_iter().chain(writes.statements(slot)).collect()).await?;
+    first.extend(writes.statements(slot));
+    session.execute_all(first).await?;
     queues.advance(session).await
 }

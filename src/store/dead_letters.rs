@@ -133,6 +133,6 @@ pub(super) async fn change<'a>(
     let (mut writes, commit) = (Writes::new(), MessageId::local(time::now()));
     arrivals.iter().for_each(|arrival| writes.add_message(arrival));
     ledgers.iter().for_each(|(id, ledger)| writes.add_ledger(*id, ledger, commit, false));
-    commit::write(session, writes, NO_NODE, None).await?;
+    commit::write(session, writes, NO_NODE, Vec::new()).await?;
     Ok(answers)
 }

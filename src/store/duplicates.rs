@@ -6,7 +6,7 @@ use super::{
     DbError,
     commit::Arrival,
     sender::Sender,
-    sql::{Fetched, Kind, Rows, Session, sql},
+    sql::{Fetched, Kind, Rows, Session, Sql, sql},
 };
 use crate::channel::MessageId;
 
@@ -25,20 +25,30 @@ struct Holder<'a> {
     identity: (&'a str, i64, &'a str),
 }
 
-/// The stored messages that have the hashes of these arrivals.
+/// The stored messages that have the hashes of these arrivals: those in the index, and `unfiled`.
 pub async fn look_up(
     session: &mut Session,
     arrivals: &[&mut Arrival],
+    unfiled: &[MessageId],
 ) -> Result<Vec<Fetched>, DbError> {
-    let mut hashes = Rows::new(&[("hash", Kind::Int)]);
-    arrivals.iter().flat_map(|it| &it.sender).for_each(|it| hashes.push([it.hash.into()]));
+    let hashes = hashes(arrivals);
     if hashes.is_empty() {
         return Ok(Vec::new());
     }
+    let index = if session.is_postgres() { "messages" } else { "filed_senders" };
     // The subquery with its limit keeps this a walk of the index under any statistics.
-    let query = "SELECT sender_hash, id, body_hash, channel, sender_scope, sender_id FROM culvert.messages \
-        WHERE id IN (SELECT (SELECT id FROM culvert.messages m WHERE m.sender_hash = r.hash LIMIT 1) FROM ?)";
-    session.fetch(sql!(query, hashes)).await
+    let query = format!(
+        "SELECT sender_hash, id, body_hash, channel, sender_scope, sender_id FROM culvert.messages WHERE id IN \
+         (SELECT (SELECT id FROM culvert.{index} m WHERE m.sender_hash = r.hash LIMIT 1) FROM ?)"
+    );
+    let or_unfiled = if unfiled.is_empty() { Sql::default() } else { sql!("OR id IN ?", unfiled) };
+    session.fetch(sql!(query, hashes).then(or_unfiled)).await
+}
+
+pub fn hashes<'a>(arrivals: &[&mut Arrival]) -> Rows<'a> {
+    let mut hashes = Rows::new(&[("hash", Kind::Int)]);
+    arrivals.iter().flat_map(|it| &it.sender).for_each(|it| hashes.push([it.hash.into()]));
+    hashes
 }
 
 /// Compares arrivals with each other, and with what [`look_up`] found.

@@ -9,6 +9,7 @@ use super::{
     duplicates::{self, Admission},
     ledger::{Action, Ledger},
     sql::{Session, sql},
+    unfiled,
 };
 use crate::channel::{Event, MessageId, Record};
 
@@ -65,6 +66,8 @@ async fn import(
     }
     keep_duplicates(session, &mut Vec::from_iter(&mut arrivals)).await?;
     change(session, ledgers, &arrivals, &changes).await?;
+    unfiled::file_at_once(session, &Vec::from_iter(arrivals.iter().map(|it| it.message.id)))
+        .await?;
     Ok(arrivals.len())
 }
 
@@ -74,7 +77,8 @@ async fn keep_duplicates(
     session: &mut Session,
     arrivals: &mut [&mut Arrival],
 ) -> Result<(), DbError> {
-    let stored = duplicates::look_up(session, arrivals).await?;
+    let unfiled = unfiled::find_holders(session, arrivals).await?;
+    let stored = duplicates::look_up(session, arrivals, &unfiled).await?;
     for (admission, arrival) in duplicates::admit(arrivals, &stored)?.iter().zip(arrivals) {
         if let (Admission::Duplicate { .. }, Some(sender)) = (admission, &mut arrival.sender) {
             sender.step_aside();

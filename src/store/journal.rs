@@ -22,6 +22,7 @@ use super::{
     queues::Heads,
     row::Row,
     sql::{Session, sql},
+    unfiled::{Filing, Unfiled},
     writes::Writes,
 };
 use crate::channel::{MessageId, Name, PROCESSORS, Status, time};
@@ -45,6 +46,8 @@ pub struct Journal {
     last_id: MessageId,
     in_memory: BTreeMap<MessageId, InMemory>,
     wary_until: Instant,
+    /// On SQLite only.
+    unfiled: Option<Unfiled>,
     /// The commit that was sent, if its answer has not come.
     unanswered: Option<Effects>,
 }
@@ -59,6 +62,7 @@ pub struct Committed {
 struct Effects {
     committed: Committed,
     in_memory: Vec<(MessageId, Option<InMemory>)>,
+    filing: Option<Filing>,
 }
 
 pub enum Resolution {
@@ -69,9 +73,14 @@ pub enum Resolution {
 }
 
 impl Journal {
-    pub(super) fn new(store: SqlStore, node: Node, last_id: MessageId) -> Self {
+    pub(super) fn new(
+        store: SqlStore,
+        node: Node,
+        last_id: MessageId,
+        unfiled: Option<Unfiled>,
+    ) -> Self {
         let (in_memory, wary_until) = (BTreeMap::new(), Instant::now());
-        Self { store, node, commits: 0, last_id, in_memory, wary_until, unanswered: None }
+        Self { store, node, commits: 0, last_id, in_memory, wary_until, unfiled, unanswered: None }
     }
 
     pub fn node(&self) -> Node {
@@ -186,11 +195,15 @@ impl Journal {
             self.commits,
             self.node.slot,
         );
+        let mut first = vec![fence];
+        let admitted =
+            arrivals.iter().zip(&admissions).filter(|(_, it)| matches!(it, Admission::Stored));
+        let admitted = admitted.map(|(arrival, _)| &**arrival);
+        let filing = self.unfiled.as_ref().map(|it| it.plan(admitted, commit_id, &mut first));
         let committed = Committed { admissions, answers, heads: Heads::default() };
-        let effects = self.unanswered.insert(Effects { committed, in_memory });
+        let effects = self.unanswered.insert(Effects { committed, in_memory, filing });
         // Queues change only in a transaction, so their heads are known before it can have been committed.
-        effects.committed.heads =
-            commit::write(session, writes, self.node.slot, Some(fence)).await?;
+        effects.committed.heads = commit::write(session, writes, self.node.slot, first).await?;
         Ok(())
     }
 
@@ -205,15 +218,16 @@ impl Journal {
     }
 
     /// Finds the duplicates. Those of stored messages are looked for only after one has turned up,
-    /// as a conflict on the unique index, since most senders send none.
+    /// among the unfiled or as a conflict on the unique index, since most senders send none.
     async fn admit(
         &mut self,
         session: &mut Session,
         arrivals: &mut [&mut Arrival],
     ) -> Result<Vec<Admission>, DbError> {
+        let unfiled = self.unfiled.as_ref().map_or(Vec::new(), |it| it.holders(arrivals));
         let mut stored = Vec::new();
-        if Instant::now() < self.wary_until {
-            stored = duplicates::look_up(session, arrivals).await?;
+        if Instant::now() < self.wary_until || !unfiled.is_empty() {
+            stored = duplicates::look_up(session, arrivals, &unfiled).await?;
         }
         if !stored.is_empty() {
             self.wary_until = Instant::now() + WARY_TIME;
@@ -251,6 +265,9 @@ impl Journal {
                 Some(state) => self.in_memory.insert(id, state),
                 None => self.in_memory.remove(&id),
             };
+        }
+        if let Some((unfiled, filing)) = self.unfiled.as_mut().zip(effects.filing) {
+            unfiled.apply(filing);
         }
         Some(effects.committed)
     }

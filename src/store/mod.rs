@@ -38,6 +38,8 @@ pub(crate) mod search;
 mod totals;
 #[cfg(feature = "server")]
 pub(crate) mod turns;
+#[cfg(feature = "server")]
+mod unfiled;
 
 use std::{path::PathBuf, sync::Arc};
 

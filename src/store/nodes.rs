@@ -2,7 +2,7 @@
 
 use std::{fs::File, path::Path, time::Duration};
 
-use super::{DbError, SqlStore, journal::Journal, open::open_private, sql::sql};
+use super::{DbError, SqlStore, journal::Journal, open::open_private, sql::sql, unfiled::Unfiled};
 use crate::channel::{MessageId, time};
 
 const MAX_NODES: i64 = 512;
@@ -52,6 +52,7 @@ impl SqlStore {
     /// Becomes a new node, in the lowest free slot.
     pub(crate) async fn join(&self) -> Result<Journal, DbError> {
         let busy: Vec<_> = self.nodes().await?.into_iter().map(|(node, _)| node.slot).collect();
+        let unfiled = Unfiled::load(&mut self.0.journal.acquire().await?).await?;
         for slot in (0..MAX_NODES).filter(|slot| !busy.contains(slot)) {
             let node = Node { slot, incarnation: fastrand::i64(1..) };
             let first_id = MessageId(0).next(slot, time::now());
@@ -66,7 +67,7 @@ impl SqlStore {
                 first_id,
             );
             if let Some(row) = self.0.journal.write().await?.only(claim).await?.first() {
-                return Ok(Journal::new(self.clone(), node, row.id(0)?));
+                return Ok(Journal::new(self.clone(), node, row.id(0)?, unfiled));
             }
         }
         Err(DbError::Unavailable(format!("{MAX_NODES} nodes are using it")))

@@ -4,6 +4,7 @@ use crate::support::*;
 
 on_both_stores!(
     a_repeated_key_is_stored_once,
+    keys_old_and_new_outlast_a_kill,
     a_key_whose_hash_another_has_is_no_duplicate,
     odd_keys_cannot_wedge_the_writer,
     waiting_gives_the_outcome
@@ -98,6 +99,33 @@ async fn a_repeated_key_is_stored_once(store: Store) {
         (&json!(2), &json!(41), 2)
     );
     assert_eq!(server.items("messages?key=e-1").await[0]["id"], replies[0].id());
+}
+
+/// On SQLite, the old ones are filed by then and the new ones are not.
+async fn keys_old_and_new_outlast_a_kill(store: Store) {
+    let site = Site::new(store, &channel(&format!("dedupe: .n\n{LOG}")));
+    let (mut server, mut pushed) = (site.start().await, 0);
+    eventually("some keys to leave the unfiled", async || {
+        // Slowly, since a burst is left to pile up.
+        server.push_numbers(pushed..pushed + 10).await;
+        pushed += 10;
+        let moved =
+            store == Store::Postgres || site.count_rows("unfiled_senders").await < pushed as i64;
+        moved.then_some(())
+    })
+    .await;
+    for key in [0, pushed - 1] {
+        server.kill().await;
+        server = site.start().await;
+        assert_eq!(server.items(&format!("messages?key={key}")).await.len(), 1);
+        assert_eq!(
+            server.push(format!(r#"{{"n":{key}}}"#)).await.expect(200)["status"],
+            "duplicate"
+        );
+    }
+    server.push_numbers(0..pushed + 1).await;
+    let counts = server.get("channels/orders").await["counts"].take();
+    assert_eq!([&counts["accepted"], &counts["duplicates"]], [pushed + 1, pushed + 2]);
 }
 
 async fn a_key_whose_hash_another_has_is_no_duplicate(store: Store) {

@@ -79,7 +79,7 @@ impl Filter {
         conditions.extend(self.key.as_deref().map(|key| {
             // As an array, or Postgres may walk every row and look for it among these.
             let either = "id = ANY(ARRAY(SELECT id FROM culvert.messages WHERE key = ? \
-                UNION SELECT id FROM culvert.messages \
+                UNION SELECT id FROM culvert.senders \
                 WHERE sender_hash >= ? AND sender_hash <= ? AND sender_id = ?))";
             let key = indexable(key);
             let (lowest, highest) = hashes_of(&key).into_inner();

@@ -29,6 +29,8 @@ impl DbError {
 impl From<sqlx::Error> for DbError {
     fn from(error: sqlx::Error) -> Self {
         const SQLITE_TOO_BIG: &str = "18";
+        /// Our one trigger that raises an error stands for a unique index.
+        const SQLITE_TRIGGER: &str = "1811";
         let database = match error {
             sqlx::Error::Database(database) => database,
             sqlx::Error::ColumnDecode { .. } | sqlx::Error::Encode(_) => {
@@ -41,6 +43,7 @@ impl From<sqlx::Error> for DbError {
         let of_data = code.len() == 5 && (code.starts_with("22") || code.starts_with("54"));
         match database.kind() {
             ErrorKind::UniqueViolation => Self::Conflict(message),
+            _ if code == SQLITE_TRIGGER => Self::Conflict(message),
             _ if of_data || code == SQLITE_TOO_BIG => Self::Data(message),
             _ => Self::Unavailable(message),
         }
