@@ -55,7 +55,8 @@ async fn tidy(engine: &Engine) -> Result<(), DbError> {
 async fn pass(engine: &Engine, cursors: &mut HashMap<Rule, Cursor>) -> Result<Left, DbError> {
     let mut left = Left::Nothing;
     for rule in engine.store.retention_rules().await? {
-        left = left.max(engine.store.prune(rule, cursors.entry(rule).or_default()).await?);
+        let cursor = cursors.entry(rule).or_insert_with(|| Cursor::new(rule));
+        left = left.max(engine.store.prune(rule, cursor).await?);
     }
     let (term, trash) = (engine.lease.term(), engine.store.old_trash(TRASH_TIME).await?);
     let purges = trash.into_iter().map(|(id, destination)| {

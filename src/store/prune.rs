@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     DbError, SqlStore,
-    sql::{Sql, sql},
+    sql::{Session, Sql, sql},
     writes::{delete_messages, delete_of},
 };
 use crate::channel::{MessageId, time};
@@ -30,15 +30,53 @@ pub enum Rule {
 }
 
 /// How far a rule has got. Each message is looked at once, however many stay.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Cursor {
-    /// Through all messages, by arrival.
-    arrived: i64,
+    /// Back through the messages that were overdue at first. Most of these are there to stay, so
+    /// they must not keep the others waiting.
+    older: MessageId,
+    /// On through the rest.
+    newer: MessageId,
     /// Through those that finished late, by their end and id.
     ended: (i64, i64),
 }
 
+impl Cursor {
+    pub fn new(rule: Rule) -> Self {
+        let [_, overdue] = rule.due_and_overdue();
+        Self { older: overdue, newer: MessageId(overdue.0 - 1), ended: (0, 0) }
+    }
+}
+
 impl Rule {
+    /// The ids below which messages are so now.
+    fn due_and_overdue(self) -> [MessageId; 2] {
+        // Ids are made before their commit, so the newest are left until lower ones cannot appear.
+        const SETTLED: Duration = Duration::from_secs(3);
+        let age = if let Self::Delete(retain) = self { retain.max(SETTLED) } else { SETTLED };
+        [age, age + age / 4].map(|age| {
+            let time = time::now().as_millisecond().saturating_sub(time::millis(age)).max(0);
+            MessageId::first_at(time::from_millis(time))
+        })
+    }
+
+    /// How many messages the next page of `walk` has, and those that are of this rule's channels.
+    async fn next_page(
+        self,
+        session: &mut Session,
+        walk: Sql<'_>,
+        reached: &mut MessageId,
+    ) -> Result<(usize, Vec<MessageId>), DbError> {
+        let query = sql!("SELECT id,").then(self.channels()).then(sql!("FROM culvert.messages m"));
+        let query = query.then(walk).then(sql!("LIMIT ?", PAGE));
+        let (rows, mut ids) = (session.fetch(query).await?, Vec::new());
+        for row in &rows {
+            *reached = row.id(0)?;
+            ids.extend(row.get::<bool>(1)?.then_some(*reached));
+        }
+        Ok((rows.len(), ids))
+    }
+
     fn channels(self) -> Sql<'static> {
         let channels =
             sql!("m.channel IN (SELECT channel FROM culvert.lanes WHERE destination = '' AND");
@@ -62,32 +100,27 @@ impl SqlStore {
 
     /// Applies `rule` to the next page.
     pub(crate) async fn prune(&self, rule: Rule, cursor: &mut Cursor) -> Result<Left, DbError> {
-        // Ids are made before their commit, so the newest are left until lower ones cannot appear.
-        const SETTLED: Duration = Duration::from_secs(3);
-        let age = if let Rule::Delete(retain) = rule { retain.max(SETTLED) } else { SETTLED };
-        let [cutoff, overdue] = [age, age + age / 4].map(|age| {
-            let time = time::now().as_millisecond().saturating_sub(time::millis(age)).max(0);
-            MessageId::first_at(time::from_millis(time))
-        });
-
+        let ([cutoff, overdue], mut next) = (rule.due_and_overdue(), *cursor);
         let mut session = self.read().await?;
-        let arrived = "SELECT id FROM culvert.messages WHERE id > ? AND id < ? ORDER BY id LIMIT ?";
-        let mut ids = session.ids(sql!(arrived, cursor.arrived, cutoff, PAGE)).await?;
+        let back = sql!("WHERE id < ? ORDER BY id DESC", next.older);
+        let (older, mut ids) = rule.next_page(&mut session, back, &mut next.older).await?;
+        let on = sql!("WHERE id > ? AND id < ? ORDER BY id", next.newer, cutoff);
+        let (newer, newer_ids) = rule.next_page(&mut session, on, &mut next.newer).await?;
         let ended = "SELECT id, message_id FROM culvert.outcomes \
             WHERE late AND (id, message_id) > (?, ?) AND id < ? ORDER BY id, message_id LIMIT ?";
-        let ended = session.only(sql!(ended, cursor.ended.0, cursor.ended.1, cutoff, PAGE)).await?;
-        let next = Cursor {
-            arrived: ids.last().map_or(cursor.arrived, |id| id.0),
-            ended: ended
-                .last()
-                .map_or(Ok(cursor.ended), |row| Ok::<_, DbError>((row.get(0)?, row.get(1)?)))?,
-        };
-        let left = |length, reached| match length {
-            PAGE if reached < overdue.0 => Left::Overdue,
+        let ended = session.only(sql!(ended, next.ended.0, next.ended.1, cutoff, PAGE)).await?;
+        if let Some(row) = ended.last() {
+            next.ended = (row.get(0)?, row.get(1)?);
+        }
+        let left = |length, behind| match length {
+            PAGE if behind => Left::Overdue,
             PAGE => Left::More,
             _ => Left::Nothing,
         };
-        let left = left(ids.len(), next.arrived).max(left(ended.len(), next.ended.0));
+        let left = left(older, !ids.is_empty())
+            .max(left(newer, next.newer < overdue))
+            .max(left(ended.len(), next.ended.0 < overdue.0));
+        ids.extend(newer_ids);
         for row in &ended {
             ids.push(row.id(1)?);
         }

@@ -2,7 +2,11 @@
 
 use crate::support::*;
 
-on_both_stores!(finished_messages_go_and_the_rest_stay, without_bodies_only_receipts_stay);
+on_both_stores!(
+    finished_messages_go_and_the_rest_stay,
+    what_expired_long_before_a_start_goes,
+    without_bodies_only_receipts_stay
+);
 
 async fn finished_messages_go_and_the_rest_stay(store: Store) {
     let mut attempts = std::collections::HashMap::new();
@@ -59,6 +63,26 @@ async fn finished_messages_go_and_the_rest_stay(store: Store) {
         0
     );
     assert_eq!(site.count_rows("contexts").await, 2);
+}
+
+async fn what_expired_long_before_a_start_goes(store: Store) {
+    let site = Site::new(store, &channel(LOG));
+    let server = site.start().await;
+    server.push_numbers(0..600).await;
+    server.until_count("delivered", 600).await;
+    server.stop().await;
+    let month = (30 * 86_400_000_i64) << 22;
+    for (table, id) in [("messages", "id"), ("outcomes", "message_id")] {
+        site.query_number(&format!(
+            "UPDATE culvert.{table} SET {id} = {id} - {month} RETURNING id"
+        ))
+        .await;
+    }
+    site.query_number("UPDATE culvert.outcomes SET late = FALSE RETURNING id").await;
+
+    let server = site.start().await;
+    server.push_and_wait("{}").await;
+    eventually("them to go", async || (site.count_rows("messages").await == 1).then_some(())).await;
 }
 
 async fn without_bodies_only_receipts_stay(store: Store) {
