@@ -222,7 +222,8 @@ impl Work {
         if processors.is_empty() {
             return true;
         }
-        let (input, started) = (self.context.clone(), time::now());
+        let input = (retries == Retries::Scheduled).then(|| self.context.clone());
+        let started = time::now();
         for processor in processors {
             match processor.run(&mut self.context).await {
                 Ok(Flow::Keep) => continue,
@@ -232,7 +233,7 @@ impl Work {
                 }
                 Err(error) => {
                     self.fail((Stage::Processor, &processor.name), error, started, policy, retries);
-                    if self.delivery.status == DeliveryStatus::Pending {
+                    if let (DeliveryStatus::Pending, Some(input)) = (self.delivery.status, input) {
                         // The retry starts again at the first processor.
                         self.context = input;
                     }

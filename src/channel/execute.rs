@@ -25,7 +25,9 @@ impl Channel {
         let mut message = message.into_message().map_err(|error| self.unreadable(error))?;
         message.channel = self.0.name.clone();
         let mut record = Record::new(message);
-        record.key = self.key(&record.start()).await;
+        if self.0.key.is_some() {
+            record.key = self.key(&record.start()).await;
+        }
         self.settle(record, &[PROCESSORS.into()], false).await
     }
 
@@ -58,7 +60,7 @@ impl Channel {
         parts: &[Name],
         was_dead: bool,
     ) -> Result<ExecutionResult, ExecutionError> {
-        let results = Mutex::new(Vec::new());
+        let results = Mutex::new(Vec::with_capacity(1 + self.0.destinations.len()));
         let context = self.attempt(&record, parts, &ReplayOptions::default(), &results).await;
         for (name, delivery) in results.into_inner() {
             record.apply(name, delivery);
