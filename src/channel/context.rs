@@ -67,7 +67,7 @@ impl Context {
 
     /// Replaces the content with `value` as JSON. In a message that arrived as text, a string stays text.
     pub fn set_content(&mut self, value: &(impl Serialize + ?Sized)) -> Result<(), StepError> {
-        self.set_json(serde_json::to_vec(value).map_err(StepError::permanent)?.into());
+        self.set_json(Content::json(value)?.bytes().clone());
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! How a step says that it failed.
 
-use std::{fmt, panic::AssertUnwindSafe, pin::pin, time::Duration};
+use std::{fmt, panic::AssertUnwindSafe, time::Duration};
 
-use futures_util::{FutureExt, future::poll_immediate};
+use futures_util::FutureExt;
 
 use super::{Receipt, text};
 
@@ -134,13 +134,7 @@ pub(crate) async fn contain<T>(
     timeout: Duration,
     step: impl Future<Output = Result<T, StepError>>,
 ) -> Result<T, StepError> {
-    let mut step = pin!(AssertUnwindSafe(step).catch_unwind());
-    // Most steps never wait, and so need no timer.
-    let result = match poll_immediate(&mut step).await {
-        Some(result) => Ok(result),
-        None => tokio::time::timeout(timeout, step).await,
-    };
-    match result {
+    match tokio::time::timeout(timeout, AssertUnwindSafe(step).catch_unwind()).await {
         Ok(Ok(result)) => result,
         Ok(Err(panic)) => {
             let owned = panic.downcast_ref::<String>().map(String::as_str);

@@ -152,7 +152,7 @@ impl Journal {
         commit::load(session, stored, &mut ledgers).await?;
         let answers = commit::apply(session, &mut ledgers, changes, me).await?;
 
-        let (mut writes, mut in_memory) = (Writes::new(), Vec::new());
+        let (mut writes, mut in_memory, mut admitted) = (Writes::new(), Vec::new(), Vec::new());
         for (arrival, admission) in arrivals.iter().zip(&admissions) {
             let (message, size) = (&arrival.message, arrival.message.size());
             let counts = writes.tally.at(message.channel(), PROCESSORS);
@@ -164,6 +164,7 @@ impl Journal {
             let (channel, turns) = (message.channel.clone(), arrival.turns.clone());
             in_memory.push((message.id, Some(InMemory { channel, size, taken: false, turns })));
             writes.add_message(arrival);
+            admitted.push(&**arrival);
         }
         for (id, ledger) in &ledgers {
             let known = self.in_memory.get(id);
@@ -196,10 +197,7 @@ impl Journal {
             self.node.slot,
         );
         let mut first = vec![fence];
-        let admitted =
-            arrivals.iter().zip(&admissions).filter(|(_, it)| matches!(it, Admission::Stored));
-        let admitted = admitted.map(|(arrival, _)| &**arrival);
-        let filing = self.unfiled.as_ref().map(|it| it.plan(admitted, commit_id, &mut first));
+        let filing = self.unfiled.as_ref().map(|it| it.plan(&admitted, commit_id, &mut first));
         let committed = Committed { admissions, answers, heads: Heads::default() };
         let effects = self.unanswered.insert(Effects { committed, in_memory, filing });
         // Queues change only in a transaction, so their heads are known before it can have been committed.

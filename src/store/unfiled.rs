@@ -85,14 +85,14 @@ impl Unfiled {
 
     /// Adds to `statements` what the commit that stores `arrivals` must also do. No later message
     /// may have an id below `commit`.
-    pub fn plan<'a>(
+    pub fn plan(
         &self,
-        arrivals: impl Iterator<Item = &'a Arrival>,
+        arrivals: &[&Arrival],
         commit: MessageId,
         statements: &mut Vec<Sql<'_>>,
     ) -> Filing {
-        let entry = |it: &Arrival| Some((it.sender.as_ref()?.hash, it.message.id));
-        let added: Vec<_> = arrivals.filter_map(entry).collect();
+        let entry = |it: &&Arrival| Some((it.sender.as_ref()?.hash, it.message.id));
+        let added: Vec<_> = arrivals.iter().filter_map(entry).collect();
         if !added.is_empty() {
             statements.push(rows(&added).insert_into("unfiled_senders"));
         }
@@ -201,7 +201,7 @@ mod tests {
             arrivals.iter().for_each(|it| writes.add_message(it));
             let mut statements = writes.statements(0);
             unfiled.filed_at -= INTERVAL;
-            let filing = unfiled.plan(arrivals.iter(), MessageId(last), &mut statements);
+            let filing = unfiled.plan(&Vec::from_iter(&arrivals), MessageId(last), &mut statements);
             let mut session = store.write().await.unwrap();
             session.execute_all(statements).await.unwrap();
             if round % 7 == 3 {
