@@ -2,7 +2,12 @@
 
 use std::cell::Cell;
 
-use hifijson::{Expect, Read, SliceLexer, escape::Lex as _, num::LexWrite, token::Lex};
+use hifijson::{
+    Expect, Read, SliceLexer,
+    escape::Lex as _,
+    num::{Lex as _, LexWrite},
+    token::Lex,
+};
 
 use super::{
     Array, Object, Text, Value,
@@ -111,25 +116,37 @@ impl<'a, const BUILD: bool> Reader<'a, BUILD> {
         })
     }
 
+    /// Inlined, so that only a container costs a call.
+    #[inline(always)]
     fn value(&self, next: u8, lexer: &mut SliceLexer, depth: usize) -> Result<Value, Fault> {
         if !BUILD {
             self.weight.update(|it| it + size_of::<Value>());
-            if matches!(next, b'[' | b'{') {
-                self.weight.update(|it| it + CONTAINER_BYTES);
-                self.least_depth_left.update(|it| it.min(depth));
+        }
+        Ok(match next {
+            b'"' => Value::Str(self.string(lexer.discarded())?),
+            b'-' | b'0'..=b'9' if BUILD => {
+                Value::number(lexer.num_string().validated().map_err(number_fault)?.0)
             }
+            b'-' | b'0'..=b'9' => {
+                lexer.num_ignore().validate().map(|_| Value::Null).map_err(number_fault)?
+            }
+            b'[' | b'{' => self.container(next, lexer, depth)?,
+            b'n' if lexer.strip_prefix(b"null") => Value::Null,
+            b't' if lexer.strip_prefix(b"true") => Value::Bool(true),
+            b'f' if lexer.strip_prefix(b"false") => Value::Bool(false),
+            _ => return Err(Expect::Value.into()),
+        })
+    }
+
+    fn container(&self, next: u8, lexer: &mut SliceLexer, depth: usize) -> Result<Value, Fault> {
+        if !BUILD {
+            self.weight.update(|it| it + CONTAINER_BYTES);
+            self.least_depth_left.update(|it| it.min(depth));
         }
         let peek = |lexer: &mut SliceLexer| self.peek(lexer);
         Ok(match next {
-            b'"' => Value::Str(self.string(lexer.discarded())?),
-            b'-' | b'0'..=b'9' => {
-                let (literal, _) = lexer.num_string().validated().map_err(number_fault)?;
-                if BUILD { Value::number(literal) } else { Value::Null }
-            }
-            b'[' | b'{' if depth == 0 => return Err(Fault::Depth),
-            b'[' | b'{' if BUILD && self.lazy_at == Some(depth) => {
-                self.unread(next, lexer, depth)?
-            }
+            _ if depth == 0 => return Err(Fault::Depth),
+            _ if BUILD && self.lazy_at == Some(depth) => self.unread(next, lexer, depth)?,
             b'[' => {
                 let mut array = Array::default();
                 lexer.discarded().seq(b']', peek, |next, lexer| {
@@ -141,7 +158,7 @@ impl<'a, const BUILD: bool> Reader<'a, BUILD> {
                 })?;
                 if BUILD { array.into() } else { Value::Null }
             }
-            b'{' => {
+            _ => {
                 let mut object = Object::default();
                 lexer.discarded().seq(b'}', peek, |next, lexer| {
                     if next != b'"' {
@@ -160,14 +177,11 @@ impl<'a, const BUILD: bool> Reader<'a, BUILD> {
                 })?;
                 if BUILD { object.into() } else { Value::Null }
             }
-            b'n' if lexer.strip_prefix(b"null") => Value::Null,
-            b't' if lexer.strip_prefix(b"true") => Value::Bool(true),
-            b'f' if lexer.strip_prefix(b"false") => Value::Bool(false),
-            _ => return Err(Expect::Value.into()),
         })
     }
 
     /// Reads from after the opening quote to after the closing one.
+    #[inline(always)]
     fn string(&self, lexer: &mut SliceLexer) -> Result<Text, Fault> {
         use hifijson::str::Error;
         let mut unescaped = Vec::new();
@@ -175,10 +189,13 @@ impl<'a, const BUILD: bool> Reader<'a, BUILD> {
             let rest = lexer.as_slice();
             let (run, after) = rest.split_at(plain_length(rest));
             *lexer = SliceLexer::new(after);
-            let run = if BUILD { run } else { &[] };
+
             match lexer.peek_next().ok_or(Error::Eof)? {
                 b'"' => {
                     lexer.take_next();
+                    if !BUILD {
+                        return Ok(Text::EMPTY);
+                    }
                     if unescaped.is_empty() {
                         return Ok(self.json.share(run));
                     }

@@ -31,6 +31,8 @@ impl Buffer {
 }
 
 impl Text {
+    pub const EMPTY: Self = Self::Inline(0, [0; INLINE_BYTES]);
+
     pub fn copy(bytes: &[u8]) -> Self {
         Self::inline(bytes).unwrap_or_else(|| Self::build(bytes.len(), || bytes.to_vec()))
     }
