@@ -58,16 +58,18 @@ impl<'a> HasLut<'a, Metered> for Terms<'a> {
     }
 }
 
-pub fn definitions(source: &str) -> Vec<Def<&'static str>> {
+/// Those that `source` can reach: written in jq, and native.
+pub fn needed_by(source: &str) -> (Vec<Def<&'static str>>, Vec<Fun<Metered>>) {
     static ALL: LazyLock<Vec<Def<&str>>> = LazyLock::new(|| {
         let jaq = jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs());
         let ours = jaq_core::load::parse(include_str!("defs.jq"), |parser| parser.defs());
         jaq.filter(|def| !REMOVED.contains(&def.name)).chain(ours.into_iter().flatten()).collect()
     });
-    super::library::reachable(&ALL, source)
+    let (definitions, names) = super::library::reachable(&ALL, source);
+    (definitions, functions().filter(|(name, ..)| names.contains(name)).collect())
 }
 
-pub fn functions() -> impl Iterator<Item = Fun<Metered>> {
+fn functions() -> impl Iterator<Item = Fun<Metered>> {
     let jaq = jaq_core::funs().chain(jaq_std::funs()).filter(|(name, ..)| !REMOVED.contains(name));
     let jaq =
         jaq.map(|(name, args, f)| (if name == "strftime" { "strftime_" } else { name }, args, f));

@@ -120,7 +120,7 @@ impl Expression {
             },
         };
         let input = view.downcast_ref::<Value>().cloned().unwrap_or_default();
-        meter::run(tier, &self.limits, || Ok((finish(self.program.run(input, cx)?)?, view)))
+        meter::run(tier, &self.limits, || Ok((finish(self.program.run(&input, cx)?)?, view)))
     }
 }
 

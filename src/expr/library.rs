@@ -12,8 +12,11 @@ use jaq_core::{
 
 type Names<'a> = HashSet<&'a str>;
 
-/// Any word of `source` counts as a call.
-pub fn reachable(all: &[Def<&'static str>], source: &str) -> Vec<Def<&'static str>> {
+/// The definitions, and every name that they or `source` call. Any word of `source` counts as a call.
+pub fn reachable<'a>(
+    all: &[Def<&'static str>],
+    source: &'a str,
+) -> (Vec<Def<&'static str>>, Names<'a>) {
     let mut names: Names = source.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
     // A definition sees only those before it.
     let needed = all.iter().rev().filter(|def| {
@@ -25,7 +28,7 @@ pub fn reachable(all: &[Def<&'static str>], source: &str) -> Vec<Def<&'static st
     });
     let mut needed: Vec<_> = needed.cloned().collect();
     needed.reverse();
-    needed
+    (needed, names)
 }
 
 fn calls<'a>(term: &Term<&'a str>, names: &mut Names<'a>) {

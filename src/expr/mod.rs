@@ -10,6 +10,7 @@ mod expression;
 mod heavy;
 mod library;
 mod meter;
+mod plan;
 mod program;
 mod redaction;
 mod regex;

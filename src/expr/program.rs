@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
 use jaq_core::{
-    Compiler, Ctx, Vars,
+    Compiler,
     compile::Undefined,
     load::{
         self, Arena, File, Lexer, Loader,
@@ -14,8 +14,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    builtins::{self, Metered, Terms},
-    value::{Text, Value, read, write},
+    builtins::{self, Metered},
+    plan::Plan,
+    value::{Text, Value, read},
 };
 use crate::channel::{Context, Fields, text::place_after};
 
@@ -31,7 +32,7 @@ const COMPILER_STACK_BYTES: usize = 256 << 20;
 pub struct Program(Arc<Compiled>);
 
 struct Compiled {
-    filter: jaq_core::Filter<Metered>,
+    plan: Plan,
     /// Which of [`VARIABLES`] it mentions; the others are not built.
     uses: [bool; 3],
     chains_closures: bool,
@@ -49,26 +50,14 @@ impl Program {
     }
 
     /// The program's one result.
-    pub(super) fn run(&self, input: Value, cx: &Context) -> Result<Value, String> {
-        let Compiled { filter, uses: [metadata, properties, message], .. } = &*self.0;
+    pub(super) fn run(&self, input: &Value, cx: &Context) -> Result<Value, String> {
+        let Compiled { plan, uses: [metadata, properties, message], .. } = &*self.0;
         let variables = [
             if *metadata { fields(cx.message().metadata())? } else { Value::Null },
             if *properties { fields(cx.properties())? } else { Value::Null },
             if *message { message_variable(cx) } else { Value::Null },
         ];
-        let context = Ctx::<Metered>::new(Terms(&filter.lut), Vars::new(variables));
-        let mut results = filter.id.run((context, input)).map(|result| {
-            result.map_err(|exception| match exception.get_err().map(|error| error.into_val()) {
-                Ok(Value::Str(message)) => String::from_utf8_lossy(&message).into_owned(),
-                Ok(other) => String::from_utf8_lossy(&write::leniently(&other)).into_owned(),
-                Err(_) => "the expression stopped early".into(),
-            })
-        });
-        let first = results.next().ok_or("the expression gave no value; it must give one")??;
-        match results.next().transpose()? {
-            None => Ok(first),
-            Some(_) => Err("the expression gave several values; it must give one".into()),
-        }
+        plan.run(input, &variables)
     }
 }
 
@@ -94,10 +83,10 @@ impl FromStr for Program {
             return Err("the jq expression is longer than 64 KiB".into());
         }
         let compiler = std::thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
-        let (filter, assigns) = std::thread::scope(|scope| {
+        let (plan, assigns) = std::thread::scope(|scope| {
             let compiling = compiler.spawn_scoped(scope, || {
                 Ok::<_, String>((
-                    compile(source)?,
+                    Plan::new(source, compile)?,
                     Lexer::new(source).lex().is_ok_and(|it| assigns(&it)),
                 ))
             });
@@ -106,7 +95,7 @@ impl FromStr for Program {
         })?;
         let uses = VARIABLES.map(|name| source.contains(name));
         Ok(Self(Arc::new(Compiled {
-            filter,
+            plan,
             uses,
             assigns,
             chains_closures: chains_closures(source),
@@ -160,8 +149,8 @@ fn compile(source: &str) -> Result<jaq_core::Filter<Metered>, String> {
     };
     let unknown = || "invalid jq".to_owned();
     let arena = Arena::default();
-    let loaded =
-        Loader::new(builtins::definitions(source)).load(&arena, File { code: source, path: () });
+    let (definitions, functions) = builtins::needed_by(source);
+    let loaded = Loader::new(definitions).load(&arena, File { code: source, path: () });
     let modules = loaded.map_err(|errors| {
         let first = errors.first().and_then(|(_, error)| match error {
             load::Error::Io(_) => Some(NO_IMPORTS.to_owned()),
@@ -173,7 +162,7 @@ fn compile(source: &str) -> Result<jaq_core::Filter<Metered>, String> {
         first.unwrap_or_else(unknown)
     })?;
     load::import(&modules, |_| Err(String::new())).map_err(|_| NO_IMPORTS)?;
-    let compiler = Compiler::default().with_funs(builtins::functions()).with_global_vars(VARIABLES);
+    let compiler = Compiler::default().with_funs(functions).with_global_vars(VARIABLES);
     compiler.compile(modules).map_err(|errors| {
         let first = errors.iter().flat_map(|(_, all)| all).next();
         first.map_or_else(unknown, |(name, undefined)| match undefined {

@@ -31,7 +31,7 @@ impl TryFrom<String> for Path {
         let nothing = Context::new(Message::new(Content::new(Format::Json, "null", None)));
         let run = |program: &Program| {
             meter::run(meter::Tier::Quick, &Limits::default(), || {
-                program.run(Value::Null, &nothing)
+                program.run(&Value::Null, &nothing)
             })
         };
         match run(&check) {

@@ -61,6 +61,68 @@ async fn answers_as_jq_does() {
 }
 
 #[tokio::test]
+async fn what_is_run_directly_gives_what_jaq_gives() {
+    fn member(random: &mut fastrand::Rng, levels: usize) -> String {
+        let keys =
+            ["a", "b", "o", "if", r#""é x""#, r#""\u0061""#, r#"("b")"#, "(.s)", r#""\(.s)""#];
+        let values = [
+            ".a",
+            ".o.a.b",
+            ".s.a",
+            ".s.a?",
+            r#"."é x""#,
+            r#".["o"]"#,
+            ".b[0]",
+            ".b[]",
+            ".",
+            "(.a)",
+            r#".s == "a""#,
+            r#".a < "a""#,
+            r#".o.a != "b""#,
+            "-1",
+            "empty",
+            "(1, 2)",
+            ".a | . + 1",
+            "$properties",
+            ". as $x | $x.a",
+            "if .a then 1, empty else 2 end",
+            "def f: 1; f",
+            "error",
+            "1 # a, b\n",
+            r#""\(.a, empty)""#,
+            "{}",
+            "{$properties}",
+        ];
+        let key = keys[random.usize(..keys.len())];
+        match random.u8(..8) {
+            0 => key.into(),
+            1 if levels > 0 => format!("{key}: {}", object(random, levels - 1)),
+            _ => format!("{key}:{}", values[random.usize(..values.len())]),
+        }
+    }
+    fn object(random: &mut fastrand::Rng, levels: usize) -> String {
+        let members = Vec::from_iter((0..random.usize(1..4)).map(|_| member(random, levels)));
+        format!("{{{}{}}}", members.join(", "), ["", ","][random.usize(..2)])
+    }
+    let (mut random, mut succeeded) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..400 {
+        let source = object(&mut random, 2);
+        for json in [r#"{"a":1,"b":[0.10],"s":"a","o":{"a":{"b":2}},"é x":3}"#, "null", "[]"] {
+            // No part of a pipe is run directly.
+            let expected = run(&format!(". | {source}"), json).await.ok();
+            assert_eq!(run(&source, json).await.ok(), expected, "{source} on {json}");
+            succeeded += usize::from(expected.is_some());
+        }
+    }
+    assert!(succeeded > 200, "{succeeded}");
+    for source in [".s.a", "{x: .s.a}", r#".s.a == "b""#, "{x: empty}", "{x: (1, 2)}"] {
+        let json = r#"{"s":"a"}"#;
+        let expected = run(&format!(". | {source}"), json).await.unwrap_err();
+        assert_eq!(run(source, json).await, Err(expected));
+    }
+}
+
+#[tokio::test]
 async fn a_result_is_one_json_value() {
     for (source, cause) in [
         ("empty", "no value"),
