@@ -23,6 +23,7 @@ mod push;
 mod push_reply;
 mod reload;
 mod replay;
+mod site;
 mod spec;
 mod view;
 
@@ -36,6 +37,7 @@ use utoipa_swagger_ui::SwaggerUi;
 
 pub use push::Inlet;
 pub use reload::{Reload, Reloaded};
+pub use site::Site;
 pub use spec::spec;
 
 use crate::{channel::Name, config::Limits, engine::Engine, pull::Health, setting::Secrets};
@@ -118,9 +120,4 @@ pub fn router(app: Shared, audience: Audience) -> Router {
 
 async fn wrong_method() -> Problem {
     Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method; see Allow")
-}
-
-/// Apart from [`router`], so that an app which mounts that keeps its own fallback.
-pub async fn no_such_route() -> Problem {
-    Problem::not_found("there is no such route; /docs lists them")
 }

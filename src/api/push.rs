@@ -86,18 +86,28 @@ pub async fn push(
     let inlet = app.inlet(&channel);
     let inlet = inlet
         .ok_or_else(|| Problem::not_found(format!("there is no channel {channel:?}")).closing())?;
+    to_inlet(&app, &inlet, request).await
+}
+
+pub async fn to_inlet(
+    app: &App,
+    inlet: &Arc<Inlet>,
+    request: Request,
+) -> Result<Response, Problem> {
     if request.method() != Method::POST && !inlet.source.methods.contains(request.method()) {
         let allowed =
             inlet.source.methods.iter().fold("POST".to_owned(), |all, it| format!("{all}, {it}"));
         return Ok(([(header::ALLOW, allowed)], super::wrong_method().await).into_response());
     }
-    take(&app, &inlet, request).await.map_err(|Refused(problem, refusal)| {
+    take(app, inlet, request).await.map_err(|Refused(problem, refusal)| {
         let cause = match problem.status {
             StatusCode::PAYLOAD_TOO_LARGE => Cause::TooLarge,
             StatusCode::SERVICE_UNAVAILABLE => Cause::Unavailable,
             _ => Cause::BadRequest,
         };
-        inlet.refusals.note(&channel, refusal.unwrap_or_else(|| cause.because(&problem.detail)));
+        inlet
+            .refusals
+            .note(&inlet.channel, refusal.unwrap_or_else(|| cause.because(&problem.detail)));
         problem
     })
 }

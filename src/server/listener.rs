@@ -1,18 +1,9 @@
 //! Accepts connections and speaks HTTP/1.1 on them, within the limits.
 
-use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use axum::Router;
-use hyper::{
-    Request,
-    body::Incoming,
-    server::conn::http1,
-    service::{Service, service_fn},
-};
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    service::TowerToHyperService,
-};
+use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket},
@@ -26,7 +17,7 @@ use super::{
     connections::{Connections, Ticket},
 };
 use crate::{
-    api::OnAuthorized,
+    api::{OnAuthorized, Site},
     config::{Address, Limits},
 };
 
@@ -56,28 +47,27 @@ pub async fn bind(Address(address): &Address) -> Result<(TcpListener, SocketAddr
 pub async fn serve(
     listener: TcpListener,
     tls: Option<Arc<super::live::Live>>,
-    router: Router,
+    site: Site,
     limits: Limits,
     stopping: CancellationToken,
 ) {
     let (connections, tasks) = (Connections::new(limits.connections), TaskTracker::new());
-    // Turns handlers into routes once, not on each request.
-    let router: Router = router.with_state(());
+    let site = Arc::new(site);
     while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, _)) => {
                 if let Some(ticket) = connections.admit() {
                     stream.set_nodelay(true).ok();
-                    let (ticket, router, stopping) =
-                        (Arc::new(ticket), router.clone(), stopping.child_token());
+                    let (ticket, site, stopping) =
+                        (Arc::new(ticket), site.clone(), stopping.child_token());
                     match tls.as_ref().and_then(|it| it.tls.lock().clone()) {
-                        None => tasks.spawn(converse(stream, ticket, router, limits, stopping)),
+                        None => tasks.spawn(converse(stream, ticket, site, limits, stopping)),
                         Some(tls) => tasks.spawn(async move {
                             let handshake =
                                 timeout(limits.read_timeout, TlsAcceptor::from(tls).accept(stream));
                             tokio::select! {
                                 secured = handshake => if let Ok(Ok(stream)) = secured {
-                                    converse(stream, ticket, router, limits, stopping).await;
+                                    converse(stream, ticket, site, limits, stopping).await;
                                 },
                                 () = ticket.evicted() => {}
                                 () = stopping.cancelled() => {}
@@ -100,20 +90,22 @@ pub async fn serve(
 async fn converse(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     ticket: Arc<Ticket>,
-    router: Router,
+    site: Arc<Site>,
     limits: Limits,
     stopping: CancellationToken,
 ) {
     let trusting = ticket.clone();
-    let (router, on_authorized) =
-        (TowerToHyperService::new(router), OnAuthorized(Arc::new(move || trusting.trust())));
+    let on_authorized = OnAuthorized(Arc::new(move || trusting.trust()));
     let ticket = &*ticket;
     let service = service_fn(|mut request: Request<Incoming>| {
         ticket.begin_request();
         if !ticket.is_trusted() {
             request.extensions_mut().insert(on_authorized.clone());
         }
-        futures_util::FutureExt::inspect(router.call(request), |_| ticket.end_request())
+        futures_util::FutureExt::map(site.answer(request), |response| {
+            ticket.end_request();
+            Ok::<_, Infallible>(response)
+        })
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())

@@ -138,8 +138,8 @@ impl BoundServer {
             let tls =
                 Some(live.clone()).filter(|it| it.tls.lock().is_some() && !is_plain(audience));
             urls.push((if tls.is_some() { "https" } else { "http" }, address));
-            let router = api::router(app.clone(), audience).fallback(api::no_such_route);
-            serving.spawn(listener::serve(listener, tls, router, app.limits, stopping.clone()));
+            let site = api::Site::new(app.clone(), audience);
+            serving.spawn(listener::serve(listener, tls, site, app.limits, stopping.clone()));
         }
         if let Some(((scheme, _), (admin_scheme, _))) = urls.first().zip(urls.last()) {
             let named = public_url
