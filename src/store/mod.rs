@@ -1,5 +1,5 @@
-//! Everything that is kept, on SQLite or Postgres. The rules are written once, in Rust; only
-//! `sql/` knows how the two databases differ.
+//! Everything that is kept, on SQLite or Postgres. The rules are written once, in Rust. `sql/` hides
+//! how the two databases' statements differ; only SQLite has `unfiled` and `checkpoint`.
 
 mod commit;
 mod counts;
