@@ -21,6 +21,8 @@ use super::{
 
 /// Objects nested deeper are left to jaq, since each level reads its source again.
 const MAX_LEVELS: usize = 8;
+/// So is a longer program, since a member that is compiled apart can take 10 KB.
+const MAX_SOURCE_BYTES: usize = 8 << 10;
 
 pub enum Plan {
     /// `.a.b`
@@ -37,7 +39,8 @@ type Compile = fn(&str) -> Result<Filter<Metered>, String>;
 impl Plan {
     pub fn new(source: &str, compile: Compile) -> Result<Self, String> {
         let whole = compile(source)?;
-        Ok(Self::direct(source, compile, MAX_LEVELS).unwrap_or(Self::Jq(whole)))
+        let short = Some(source).filter(|it| it.len() <= MAX_SOURCE_BYTES);
+        Ok(short.and_then(|it| Self::direct(it, compile, MAX_LEVELS)).unwrap_or(Self::Jq(whole)))
     }
 
     fn direct(source: &str, compile: Compile, levels: usize) -> Option<Self> {
