@@ -24,14 +24,9 @@ const MAX_LEVELS: usize = 8;
 /// So is a longer program, since a member that is compiled apart can take 10 KB.
 const MAX_SOURCE_BYTES: usize = 8 << 10;
 
-pub enum Plan {
-    /// `.a.b`
-    Path(Vec<Value>),
-    /// `.a.b == "text"`
-    Comparison(Vec<Value>, Cmp, Value),
-    /// `{a, b: …}`, which has one value only if each member has one.
-    Object(Vec<(Text, Plan)>),
-    Jq(Filter<Metered>),
+pub struct Plan {
+    whole: Filter<Metered>,
+    shortcut: Option<Shortcut>,
 }
 
 type Compile = fn(&str) -> Result<Filter<Metered>, String>;
@@ -40,17 +35,37 @@ impl Plan {
     pub fn new(source: &str, compile: Compile) -> Result<Self, String> {
         let whole = compile(source)?;
         let short = Some(source).filter(|it| it.len() <= MAX_SOURCE_BYTES);
-        Ok(short.and_then(|it| Self::direct(it, compile, MAX_LEVELS)).unwrap_or(Self::Jq(whole)))
+        Ok(Self { whole, shortcut: short.and_then(|it| Shortcut::new(it, compile, MAX_LEVELS)) })
     }
 
-    fn direct(source: &str, compile: Compile, levels: usize) -> Option<Self> {
+    /// The one result. Why there is none is for jaq to say, since that can depend on every member.
+    pub fn run(&self, input: &Value, variables: &[Value]) -> Result<Value, String> {
+        let result = self.shortcut.as_ref().and_then(|it| it.run(input, variables));
+        result.map_or_else(|| interpret(&self.whole, input, variables), Ok)
+    }
+}
+
+enum Shortcut {
+    /// `.a.b`
+    Path(Vec<Value>),
+    /// `.a.b == "text"`
+    Comparison(Vec<Value>, Cmp, Value),
+    /// `{a, b: …}`, which has one value only if each member has one.
+    Object(Vec<(Text, Shortcut)>),
+    /// Any other member.
+    Jq(Filter<Metered>),
+}
+
+impl Shortcut {
+    fn new(source: &str, compile: Compile, levels: usize) -> Option<Self> {
         let member = |(key, source): (Text, Option<&str>)| {
-            let plan = match source {
-                Some(it) => Self::direct(it, compile, levels - 1)
-                    .or_else(|| compile(it).ok().map(Self::Jq))?,
+            let value = match source {
+                Some(it) => {
+                    Self::new(it, compile, levels - 1).or_else(|| compile(it).ok().map(Self::Jq))?
+                }
                 None => Self::Path(vec![Value::Str(key.clone())]),
             };
-            Some((key, plan))
+            Some((key, value))
         };
         Some(match load::parse(source, |parser| parser.term())? {
             Term::Obj(entries) if levels > 0 => Self::Object(
@@ -63,28 +78,27 @@ impl Plan {
         })
     }
 
-    /// The one result.
-    pub fn run(&self, input: &Value, variables: &[Value]) -> Result<Value, String> {
+    fn run(&self, input: &Value, variables: &[Value]) -> Option<Value> {
         match self {
             Self::Path(keys) => follow(input, keys),
             Self::Comparison(keys, operator, text) => {
-                Ok(operator.run(&follow(input, keys)?, text).into())
+                Some(operator.run(&follow(input, keys)?, text).into())
             }
             Self::Object(members) => {
                 let mut object = Object::with_capacity(members.len());
                 for (key, member) in members {
                     object.insert(key.clone(), member.run(input, variables)?);
                 }
-                Ok(object.into())
+                Some(object.into())
             }
-            Self::Jq(filter) => interpret(filter, input, variables),
+            Self::Jq(filter) => interpret(filter, input, variables).ok(),
         }
     }
 }
 
-fn follow(input: &Value, keys: &[Value]) -> Result<Value, String> {
+fn follow(input: &Value, keys: &[Value]) -> Option<Value> {
     meter::spend(keys.len());
-    keys.iter().try_fold(input.clone(), Value::index).map_err(explain)
+    keys.iter().try_fold(input.clone(), Value::index).ok()
 }
 
 fn interpret(

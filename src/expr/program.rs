@@ -154,9 +154,11 @@ fn compile(source: &str) -> Result<jaq_core::Filter<Metered>, String> {
     let modules = loaded.map_err(|errors| {
         let first = errors.first().and_then(|(_, error)| match error {
             load::Error::Io(_) => Some(NO_IMPORTS.to_owned()),
-            load::Error::Lex(all) => all.first().map(|(it, part)| at(part, expected(it.as_str()))),
+            load::Error::Lex(all) => {
+                all.first().map(|(it, part)| at(part, expected(it.as_str(), part)))
+            }
             load::Error::Parse(all) => {
-                all.first().map(|(it, part)| at(part, expected(it.as_str())))
+                all.first().map(|(it, part)| at(part, expected(it.as_str(), part)))
             }
         });
         first.unwrap_or_else(unknown)
@@ -172,6 +174,9 @@ fn compile(source: &str) -> Result<jaq_core::Filter<Metered>, String> {
     })
 }
 
-fn expected(what: &str) -> String {
-    format!("expected {what}")
+fn expected(what: &str, found: &str) -> String {
+    match found.chars().next().filter(|it| !it.is_ascii()) {
+        Some(it) => format!("{it:?} can only stand between straight quotes, as in .\"{it}\""),
+        None => format!("expected {what}"),
+    }
 }

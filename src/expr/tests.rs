@@ -109,17 +109,13 @@ async fn what_is_run_directly_gives_what_jaq_gives() {
         let source = object(&mut random, 2);
         for json in [r#"{"a":1,"b":[0.10],"s":"a","o":{"a":{"b":2}},"é x":3}"#, "null", "[]"] {
             // No part of a pipe is run directly.
-            let expected = run(&format!(". | {source}"), json).await.ok();
-            assert_eq!(run(&source, json).await.ok(), expected, "{source} on {json}");
-            succeeded += usize::from(expected.is_some());
+            let expected = run(&format!(". | {source}"), json).await;
+            let in_the_same_columns = format!("    {source}");
+            assert_eq!(run(&in_the_same_columns, json).await, expected, "{source} on {json}");
+            succeeded += usize::from(expected.is_ok());
         }
     }
     assert!(succeeded > 200, "{succeeded}");
-    for source in [".s.a", "{x: .s.a}", r#".s.a == "b""#, "{x: empty}", "{x: (1, 2)}"] {
-        let json = r#"{"s":"a"}"#;
-        let expected = run(&format!(". | {source}"), json).await.unwrap_err();
-        assert_eq!(run(source, json).await, Err(expected));
-    }
 }
 
 #[tokio::test]
@@ -127,6 +123,7 @@ async fn a_result_is_one_json_value() {
     for (source, cause) in [
         ("empty", "no value"),
         ("1, 2", "several values"),
+        ("{a: (1, 2), b: empty}", "no value"),
         ("[nan]", "NaN"),
         ("{(1): 2}", "object key"),
         ("1 / 0", "cannot calculate"),
@@ -194,6 +191,10 @@ fn nothing_outside_can_be_reached() {
 fn a_mistake_is_reported_with_its_place() {
     let error = ".a | lenght".parse::<Program>().unwrap_err();
     assert_eq!(error, "invalid jq at column 6 of the expression: there is no function lenght/0");
+    for (source, letter) in [(".größe", 'ö'), ("{größe}", 'ö'), (".a == “b”", '“')] {
+        let error = source.parse::<Program>().unwrap_err();
+        assert!(error.contains(&format!("{letter:?} can only stand between straight")), "{error}");
+    }
     assert!("(".repeat(60_000).parse::<Program>().is_err());
 }
 

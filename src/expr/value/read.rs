@@ -189,7 +189,6 @@ impl<'a, const BUILD: bool> Reader<'a, BUILD> {
             let rest = lexer.as_slice();
             let (run, after) = rest.split_at(plain_length(rest));
             *lexer = SliceLexer::new(after);
-
             match lexer.peek_next().ok_or(Error::Eof)? {
                 b'"' => {
                     lexer.take_next();
