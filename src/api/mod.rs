@@ -25,11 +25,17 @@ mod reload;
 mod replay;
 mod site;
 mod spec;
+mod unread;
 mod view;
 
 use std::{collections::HashMap, sync::Arc};
 
-use axum::{Router, http::StatusCode, middleware};
+use axum::{
+    Router,
+    extract::Request,
+    http::StatusCode,
+    middleware::{self, Next},
+};
 use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 use utoipa_axum::router::OpenApiRouter;
@@ -99,7 +105,13 @@ fn operator_routes() -> Routes {
     all.into_iter().fold(Routes::new(), Routes::merge)
 }
 
-pub fn router(app: Shared, audience: Audience) -> Router {
+/// Every route, for an app that listens itself.
+pub fn mountable(app: Shared) -> Router {
+    let close = |request: Request, next: Next| unread::close_if_unread(request, |it| next.run(it));
+    router(app, Audience::Everyone).route_layer(middleware::from_fn(close))
+}
+
+fn router(app: Shared, audience: Audience) -> Router {
     let mut router: Router<Shared> = health::routes().into();
     if audience != Audience::Operators {
         // Some senders use other methods than the POST that the spec describes.

@@ -24,7 +24,6 @@ const MEDIA_TYPE: &str = "application/problem+json";
 pub struct Problem {
     pub status: StatusCode,
     pub detail: String,
-    closes: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -38,13 +37,7 @@ pub struct ProblemBody {
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
-        let closes = matches!(status, StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT);
-        Self { status, detail: detail.to_string(), closes }
-    }
-
-    /// For a request whose body is not read to its end, so that its connection cannot be used again.
-    pub fn closing(self) -> Self {
-        Self { closes: true, ..self }
+        Self { status, detail: detail.to_string() }
     }
 
     pub fn bad_request(detail: impl ToString) -> Self {
@@ -71,7 +64,7 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let Self { status, detail, closes } = self;
+        let Self { status, detail } = self;
         let body = ProblemBody {
             title: status.canonical_reason().unwrap_or_default(),
             status: status.as_u16(),
@@ -79,13 +72,9 @@ impl IntoResponse for Problem {
         };
         let mut response =
             (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(body)).into_response();
-        if closes {
-            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-        }
         let (name, value) = match status {
             StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
-
             _ => return response,
         };
         response.headers_mut().insert(name, HeaderValue::from_static(value));

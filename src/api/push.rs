@@ -84,8 +84,9 @@ pub async fn push(
     request: Request,
 ) -> Result<Response, Problem> {
     let inlet = app.inlet(&channel);
-    let inlet = inlet
-        .ok_or_else(|| Problem::not_found(format!("there is no channel {channel:?}")).closing())?;
+    let inlet = inlet.ok_or_else(|| {
+        Problem::not_found(format!("there is no channel {channel:?} that takes pushes"))
+    })?;
     to_inlet(&app, &inlet, request).await
 }
 
@@ -115,10 +116,9 @@ pub async fn to_inlet(
 async fn take(app: &App, inlet: &Arc<Inlet>, request: Request) -> Result<Response, Refused> {
     let (Inlet { channel, source, .. }, (head, body)) = (&**inlet, request.into_parts());
     let refuse = |refusal: Refusal| Refused(unexplained(source, &refusal), Some(refusal));
-    let proven =
-        source.screen(&head).map_err(refuse).map_err(|it| Refused(it.0.closing(), it.1))?;
-    let wait = wait(&head, source).map_err(Problem::closing)?;
-    let (push, memory) = read(app, channel, head, body, proven).await.map_err(Problem::closing)?;
+    let proven = source.screen(&head).map_err(refuse)?;
+    let wait = wait(&head, source)?;
+    let (push, memory) = read(app, channel, head, body, proven).await?;
     let (opened, push) = open(inlet, push).await?;
     let (items, answer) = match opened.map_err(refuse)? {
         Opened::Handshake(answer) => return Ok(answer.map(Body::from)),

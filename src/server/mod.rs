@@ -58,7 +58,7 @@ impl Server {
 
     /// Every route, to mount in an app of your own, which then sets the limits on connections.
     pub fn router(&self) -> axum::Router {
-        api::router(self.app.clone(), Audience::Everyone)
+        api::mountable(self.app.clone())
     }
 
     /// Serves until SIGTERM or Ctrl-C, then stops cleanly. SIGHUP reloads the config file.

@@ -40,6 +40,26 @@ async fn bad_input_is_refused_with_its_cause_and_nothing_is_stored() {
 }
 
 #[tokio::test]
+async fn an_answer_says_close_only_if_the_body_was_not_read() {
+    let site = Site::new(Store::Sqlite, &channel(LOG));
+    let server = site.start().await;
+    for (method, path, body, status, closes) in [
+        ("PUT", "/push/orders", "{}", 405, true),
+        ("POST", "/push/ordres", "{}", 404, true),
+        ("POST", "/nowhere", "{}", 404, true),
+        ("POST", "/api/v1/reload", "{}", 401, true),
+        ("GET", "/healthz", "{}", 200, true),
+        ("GET", "/nowhere", "", 404, false),
+        ("POST", "/push/orders", "{", 400, false),
+        ("POST", "/push/orders", "{}", 200, false),
+    ] {
+        let reply = server.send(method, path, &[], body).await;
+        let said = reply.headers.get("connection").is_some_and(|it| it == "close");
+        assert_eq!((reply.status, said), (status, closes), "{method} {path} {body}");
+    }
+}
+
+#[tokio::test]
 async fn a_token_is_required_and_never_stored() {
     let config = channel(LOG).replace("public: true", "token: [old-s3cret, 'new+s3cret']");
     let site = Site::new(Store::Sqlite, &config);
