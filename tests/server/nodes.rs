@@ -50,7 +50,7 @@ async fn a_frozen_node_is_taken_over_and_fenced_and_then_joins_again() {
     let (frozen, other) = (site.start().await, site.start().await);
     frozen.push_numbers(0..20).await;
     sink.wait_for(2).await;
-    frozen.signal(Signal::STOP);
+    frozen.freeze();
     sink.answer(200);
     other.until_count("delivered", 20).await;
 

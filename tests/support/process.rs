@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -179,6 +179,13 @@ impl Culvert {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_raw(self.pid() as i32).unwrap(), signal).unwrap();
+    }
+
+    /// Returns once every thread has stopped, which on a busy machine is well after the signal.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+        let process = WaitId::Pid(Pid::from_raw(self.pid() as i32).unwrap());
+        waitid(process, WaitIdOptions::STOPPED).unwrap();
     }
 
     /// Makes every write to a file fail.
