@@ -116,6 +116,11 @@ async fn what_is_run_directly_gives_what_jaq_gives() {
         }
     }
     assert!(succeeded > 200, "{succeeded}");
+    for source in [".s.a", "{x: .s.a}", r#".s.a == "b""#, "{x: empty}", "{x: (1, 2)}"] {
+        let json = r#"{"s":"a"}"#;
+        let expected = run(&format!(". | {source}"), json).await.unwrap_err();
+        assert_eq!(run(source, json).await, Err(expected));
+    }
 }
 
 #[tokio::test]

@@ -60,5 +60,8 @@ async fn rust_channels_and_steps_run_on_the_durable_engine(store: Store) {
     assert_eq!(received.recv().await, Some(6));
     client.send("POST", "/push/from-yaml", &[], "21").await.expect(200);
     assert_eq!(received.recv().await, Some(42));
+    for (method, path) in [("POST", "/push/ordres"), ("PUT", "/healthz")] {
+        assert_eq!(client.send(method, path, &[], "1").await.headers["connection"], "close");
+    }
     server.shutdown().await;
 }
