@@ -17,6 +17,7 @@ CREATE TABLE culvert.messages (
     format       TEXT NOT NULL,
     content_type TEXT NOT NULL,
     metadata     TEXT NOT NULL,
+    lz4_size     BIGINT, -- if set, `body` is an LZ4 block that expands to this many bytes
     body         BYTEA
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0,
         toast.autovacuum_vacuum_scale_factor = 0.02, toast.autovacuum_vacuum_cost_delay = 0);

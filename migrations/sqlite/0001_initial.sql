@@ -16,6 +16,7 @@ CREATE TABLE messages (
     format       TEXT NOT NULL,
     content_type TEXT NOT NULL,
     metadata     TEXT NOT NULL,
+    lz4_size     INTEGER, -- if set, `body` is an LZ4 block that expands to this many bytes
     body         BLOB
 );
 CREATE INDEX messages_by_key ON messages (key, id) WHERE key IS NOT NULL;

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    DbError,
+    DbError, compression,
     ledger::{Action, Ledger, Refusal, Turn},
     queues::Heads,
     records::History,
@@ -28,12 +28,15 @@ pub struct Arrival {
     pub(super) sender: Option<Sender>,
     pub(super) body_hash: Option<i64>,
     pub(super) turns: Vec<Turn>,
+    /// Made here, and not by the one writer that all arrivals wait for.
+    pub(super) compressed: Option<Vec<u8>>,
 }
 
 impl Arrival {
     pub fn new(message: Message, route: Name, key: Option<&str>) -> Self {
-        let key = key.map(indexable);
-        Self { message, route, key, sender: None, body_hash: None, turns: Vec::new() }
+        let (key, compressed) =
+            (key.map(indexable), compression::compress(message.content.bytes()));
+        Self { message, route, key, sender: None, body_hash: None, turns: Vec::new(), compressed }
     }
 
     pub fn set_sender_id(&mut self, id: &str, scope: i64) {

@@ -218,7 +218,7 @@ impl SqlStore {
         );
         let rows = self.0.engine.read().await?.only(sql!(query, ids, destination)).await?;
         let read = |row: Fetched| {
-            Ok((row.id(0)?, records::read_context(&row, 8, records::read_message(&row)?)?))
+            Ok((row.id(0)?, records::read_context(&row, 9, records::read_message(&row)?)?))
         };
         rows.into_iter().map(read).collect()
     }

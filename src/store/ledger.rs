@@ -5,12 +5,13 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
-
-use super::row::{Row, State};
+use super::{
+    entries::Entry,
+    row::{Row, State},
+};
 use crate::channel::{
-    Attempt, Content, Context, Delivery, DeliveryStatus, Event, Failure, Name, PROCESSORS,
-    Progress, Status, time,
+    Content, Context, Delivery, DeliveryStatus, Event, Failure, Name, PROCESSORS, Progress, Status,
+    time,
 };
 
 #[derive(Debug)]
@@ -74,21 +75,6 @@ pub enum Refusal {
     Busy,
     /// No part of it is in the state that the action needs.
     NotApplicable,
-}
-
-/// One item of an `outcomes` row.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Entry<'a> {
-    pub to: Cow<'a, str>,
-    /// Set when the part is finished. Until then its row has its status.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub status: Option<DeliveryStatus>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub filter: Option<Cow<'a, str>>,
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    pub attempts: Cow<'a, [Attempt]>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub event: Option<Box<Event>>,
 }
 
 /// A message's place in the queue of one ordering key.

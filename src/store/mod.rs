@@ -2,8 +2,10 @@
 //! how the two databases' statements differ; only SQLite has `unfiled` and `checkpoint`.
 
 mod commit;
+mod compression;
 mod counts;
 mod dead_letters;
+mod entries;
 mod failure_counts;
 mod ledger;
 mod open;

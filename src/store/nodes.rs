@@ -113,7 +113,7 @@ impl SqlStore {
         };
         let in_memory = sql!(
             "INSERT INTO culvert.deliveries (message_id, destination, channel, state, owner, size) \
-             SELECT id, '', channel, 'pending', ?, COALESCE(length(body), 0) + 1024 FROM culvert.messages m \
+             SELECT id, '', channel, 'pending', ?, COALESCE(lz4_size, length(body), 0) + 1024 FROM culvert.messages m \
              WHERE id BETWEEN ? AND ? AND (id >> 12) & 1023 = ? \
              AND NOT EXISTS (SELECT 1 FROM culvert.deliveries d WHERE d.message_id = m.id) \
              AND NOT EXISTS (SELECT 1 FROM culvert.outcomes o WHERE o.message_id = m.id AND status IS NOT NULL)",

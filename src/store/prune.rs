@@ -152,7 +152,7 @@ impl SqlStore {
             Rule::Delete(_) => delete_messages(&ids),
             Rule::DiscardBodies => vec![
                 sql!(
-                    "UPDATE culvert.messages SET body = NULL, metadata = '{}' WHERE id IN ?",
+                    "UPDATE culvert.messages SET body = NULL, lz4_size = NULL, metadata = '{}' WHERE id IN ?",
                     &ids[..]
                 ),
                 delete_of("edits", &ids),

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
-
 use super::{
-    DbError, SqlStore,
-    ledger::Entry,
+    DbError, SqlStore, compression,
+    entries::{self, Entry},
     row::{self, Row},
     sql::{Fetched, Session, from_label, sql},
 };
@@ -43,9 +41,7 @@ impl History {
             let history = histories.entry(row.id(0)?).or_default();
             let status = row.get::<Option<&str>>(1)?.map(from_label).transpose()?;
             history.status = status.or(history.status);
-            let entries: Vec<Entry> =
-                serde_json::from_str(row.text(2)?).map_err(DbError::unreadable)?;
-            history.entries.extend(entries);
+            history.entries.extend(entries::read(row.text(2)?)?);
         }
         Ok(histories)
     }
@@ -86,8 +82,7 @@ impl SqlStore {
 }
 
 /// Selects what [`read_message`] reads, from `messages m`; the body follows.
-pub const SELECT_MESSAGE: &str =
-    "SELECT m.id, m.channel, m.received_at, m.nonce, m.metadata, m.format, m.content_type,";
+pub const SELECT_MESSAGE: &str = "SELECT m.id, m.channel, m.received_at, m.nonce, m.metadata, m.lz4_size, m.format, m.content_type,";
 
 pub fn read_message(row: &Fetched) -> Result<Message, DbError> {
     Ok(Message {
@@ -96,16 +91,16 @@ pub fn read_message(row: &Fetched) -> Result<Message, DbError> {
         received_at: time::from_millis(row.get(2)?),
         nonce: row.get(3)?,
         metadata: Fields::from_json(row.text(4)?),
-        content: read_content(row, 5)?,
+        content: read_content(row, 6, row.get(5)?)?,
     })
 }
 
 /// Reads a format, a content type and a body.
-fn read_content(row: &Fetched, start: usize) -> Result<Content, DbError> {
-    let body = row.get::<Option<&[u8]>>(start + 2)?.map(Bytes::copy_from_slice);
+fn read_content(row: &Fetched, start: usize, lz4_size: Option<i64>) -> Result<Content, DbError> {
+    let body = row.get::<Option<&[u8]>>(start + 2)?.map(|it| compression::expand(it, lz4_size));
     Ok(Content::new(
         from_label(row.text(start)?)?,
-        body.unwrap_or_default(),
+        body.transpose()?.unwrap_or_default(),
         Some(row.text(start + 1)?),
     ))
 }
@@ -119,7 +114,7 @@ pub fn read_context(row: &Fetched, start: usize, original: Message) -> Result<Co
     context.properties = Fields::from_json(row.text(start)?);
     context.message.metadata = Fields::from_json(row.text(start + 1)?);
     if row.get::<Option<&[u8]>>(start + 4)?.is_some() {
-        context.set_raw_content(read_content(row, start + 2)?);
+        context.set_raw_content(read_content(row, start + 2, None)?);
     }
     if let Some(hidden) = row.get::<Option<&str>>(start + 5)? {
         context.hidden = serde_json::from_str(hidden).map_err(DbError::unreadable)?;
@@ -141,11 +136,11 @@ pub async fn load(
     let mut records = BTreeMap::new();
     for row in session.fetch(sql!(SELECT_MESSAGE).then(sql!(rest, ids))).await? {
         let mut record = Record::new(read_message(&row)?);
-        record.key = row.get(8)?;
-        record.route = row.text(9)?.split_whitespace().map(Name::from).collect();
-        record.body_discarded = row.get(10)?;
-        record.sender_id = row.get(11)?;
-        record.sender_scope = row.get::<Option<i64>>(12)?.unwrap_or_default();
+        record.key = row.get(9)?;
+        record.route = row.text(10)?.split_whitespace().map(Name::from).collect();
+        record.body_discarded = row.get(11)?;
+        record.sender_id = row.get(12)?;
+        record.sender_scope = row.get::<Option<i64>>(13)?.unwrap_or_default();
         records.insert(record.id(), record);
     }
     let histories = History::load(session, ids).await?;
@@ -189,7 +184,7 @@ async fn load_contexts(
     let edits =
         "SELECT message_id, format, content_type, body FROM culvert.edits WHERE message_id IN ?";
     for row in session.fetch(sql!(edits, ids)).await? {
-        let edit = read_content(&row, 1)?;
+        let edit = read_content(&row, 1, None)?;
         records.entry(row.id(0)?).and_modify(|record| record.edit = Some(edit));
     }
     Ok(())

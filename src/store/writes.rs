@@ -3,6 +3,7 @@
 use super::{
     commit::Arrival,
     counts::Tally,
+    entries,
     failure_counts::FailureTally,
     ledger::Ledger,
     queues::Queues,
@@ -63,6 +64,7 @@ impl<'a> Writes<'a> {
                 ("sender_hash", Int),
                 ("body_hash", Int),
                 ("metadata", LongText),
+                ("lz4_size", Int),
                 ("format", Text),
                 ("content_type", Text),
                 ("body", Bytes),
@@ -100,6 +102,7 @@ impl<'a> Writes<'a> {
 
     pub fn add_message(&mut self, arrival: &'a Arrival) {
         let (message, sender) = (&arrival.message, arrival.sender.as_ref());
+        let (body, compressed) = (&message.content.bytes()[..], arrival.compressed.as_deref());
         let head = [
             message.id.into(),
             message.channel().into(),
@@ -113,8 +116,10 @@ impl<'a> Writes<'a> {
             sender.map(|it| it.hash).into(),
             arrival.body_hash.into(),
             message.metadata.as_json().into(),
+            compressed.map(|_| body.len() as i64).into(),
         ];
-        self.messages.push(head.into_iter().chain(content(&message.content, true)));
+        self.messages
+            .push(head.into_iter().chain(content(&message.content, compressed.or(Some(body)))));
         for turn in &arrival.turns {
             let (channel, key) = (message.channel(), turn.key.as_str());
             self.queues.add(channel, &turn.destination, key);
@@ -151,7 +156,7 @@ impl<'a> Writes<'a> {
             ledger.rows.is_empty() && (ledger.was != Some(status) || !ledger.entries.is_empty());
         if finished || !ledger.entries.is_empty() {
             let late = finished && commit.is_much_later_than(id);
-            let entries = serde_json::to_string(&ledger.entries).unwrap_or_default();
+            let entries = entries::write(&ledger.entries);
             let status = finished.then(|| label(status));
             self.outcomes.push([
                 id.into(),
@@ -165,7 +170,7 @@ impl<'a> Writes<'a> {
             self.add_rows(id, ledger);
         }
         if let Some(edit) = ledger.edit {
-            self.edits.push([id.into()].into_iter().chain(content(edit, true)));
+            self.edits.push([id.into()].into_iter().chain(content(edit, Some(edit.bytes()))));
         }
     }
 
@@ -217,9 +222,10 @@ impl<'a> Writes<'a> {
                 (!hidden.is_nothing()).then(|| serde_json::to_string(hidden).ok()).flatten();
             let fields =
                 [hidden.into(), properties.as_json().into(), message.metadata.as_json().into()];
+            let body = changed.then_some(&message.content.bytes()[..]);
             let rows = if is_new(name) { &mut self.new_contexts } else { &mut self.contexts };
             rows.push(
-                part(id, name).into_iter().chain(fields).chain(content(&message.content, *changed)),
+                part(id, name).into_iter().chain(fields).chain(content(&message.content, body)),
             );
         }
     }
@@ -267,7 +273,6 @@ fn part(id: MessageId, destination: &Name) -> [Cell<'_>; 2] {
     [id.into(), destination.into()]
 }
 
-fn content(content: &Content, with_body: bool) -> [Cell<'_>; 3] {
-    let body = with_body.then_some(&content.bytes()[..]);
+fn content<'a>(content: &'a Content, body: Option<&'a [u8]>) -> [Cell<'a>; 3] {
     [label(content.format()).into(), content.content_type().into(), body.into()]
 }

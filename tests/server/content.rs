@@ -6,6 +6,7 @@ on_both_stores!(
     big_numbers_keep_their_digits,
     untouched_bytes_stay_the_same,
     every_format_reaches_its_destination,
+    a_compressed_body_comes_back_whole_on_every_path,
     a_large_body_goes_through
 );
 
@@ -119,6 +120,32 @@ async fn every_format_reaches_its_destination(store: Store) {
         server.get(&format!("messages/{}", binary.as_str().unwrap())).await["original"]["content_base64"],
         "AP8="
     );
+}
+
+async fn a_compressed_body_comes_back_whole_on_every_path(store: Store) {
+    let sink = Sink::answering(422).await;
+    let site = Site::new(store, &channel(&to(&sink)));
+    let server = site.start().await;
+    let bodies = ["dead", "parked", "not begun"].map(|it| json!(vec![it; 500]).to_string());
+    let id = server.push_and_wait(bodies[0].clone()).await.id();
+    server.post("channels/orders/destinations/a/pause").await;
+    server.push(bodies[1].clone()).await.expect(200);
+    server.until("channels/orders", "/destinations/a/pending", 1).await;
+    server.post("channels/orders/pause").await;
+    server.push(bodies[2].clone()).await.expect(200);
+    server.kill().await;
+    let small = "SELECT count(*) FROM culvert.messages WHERE length(body) < 100";
+    assert_eq!(site.query_number(small).await, 3);
+
+    sink.answer(200);
+    let server = site.start().await;
+    assert_eq!(server.api("GET", &format!("dead-letters/{id}/body"), "").await.body, bodies[0]);
+    server.post("channels/orders/resume").await;
+    server.post("channels/orders/destinations/a/resume").await;
+    server.post(&format!("dead-letters/{id}/replay")).await;
+    let received = sink.wait_for(4).await;
+    let times = bodies.map(|body| received.iter().filter(|it| it.body == body).count());
+    assert_eq!(times, [2, 1, 1]);
 }
 
 async fn a_large_body_goes_through(store: Store) {

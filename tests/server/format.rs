@@ -48,7 +48,7 @@ async fn record(store: Store, name: &str) {
     let edit = r#"{"patch": ".note = 1", "reason": "a try"}"#;
     server.api("POST", "dead-letters/latest/replay", edit).await.expect(200);
     server.post("channels/orders/destinations/a/pause").await;
-    server.push(r#"{"n":4,"customer":7}"#).await;
+    server.push(json!({"n": 4, "customer": 7, "note": "compressed ".repeat(50)}).to_string()).await;
     server.until("channels/orders", "/destinations/b/pending", 1).await;
     let job = server
         .start_job("dead-letters/replay?all=true", r#"{"dry_run": true, "rate": 0.001}"#)

@@ -101,7 +101,7 @@ pub(super) async fn fitting(session: &mut Session, ids: &[MessageId]) -> Result<
     const MAX_COUNT: usize = 256;
     const MAX_BYTES: usize = 4 << 20;
     let ids = &ids[..ids.len().min(MAX_COUNT)];
-    let query = "SELECT id, CAST(COALESCE(length(body), 0) + COALESCE( \
+    let query = "SELECT id, CAST(COALESCE(lz4_size, length(body), 0) + COALESCE( \
         (SELECT sum(size) FROM culvert.deliveries d WHERE d.message_id = m.id), 0) AS BIGINT) \
         FROM culvert.messages m WHERE id IN ?";
     let mut sizes = std::collections::HashMap::new();
