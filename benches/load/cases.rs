@@ -11,8 +11,10 @@ fn cases() -> Vec<(&'static str, Shape)> {
         ("standard", S),
         ("1 connection", Shape { connections: 1, ..S }),
         ("1,024 connections", Shape { connections: 1024, ..S }),
+        ("random text", Shape { random_text: true, ..S }),
         ("200 B", Shape { bytes: 200, ..S }),
         ("25 KB", Shape { bytes: 25_000, ..S }),
+        ("25 KB of random text", Shape { bytes: 25_000, random_text: true, ..S }),
         ("5 MB, 8 connections", Shape { bytes: 5_000_000, connections: 8, ..S }),
         ("1 destination", Shape { destinations: 1, ..S }),
         ("20 destinations", Shape { destinations: 20, ..S }),
@@ -56,11 +58,10 @@ pub async fn run(stores: &[Store]) {
     for round in 1..=rounds {
         for ((name, shape), runs) in cases.iter().zip(&mut runs) {
             // The proxy gets the same traffic, and always does the standard work.
-            let Shape { connections, bytes, signs, keys, receiver_time, .. } = *shape;
-            runs[0].push(
-                standard::bare_proxy(Shape { connections, bytes, signs, keys, receiver_time, ..S })
-                    .await,
-            );
+            let Shape { connections, bytes, random_text, signs, keys, receiver_time, .. } = *shape;
+            let traffic =
+                Shape { connections, bytes, random_text, signs, keys, receiver_time, ..S };
+            runs[0].push(standard::bare_proxy(traffic).await);
             let proxy = standard::median(&runs[0], 0);
             let mut row = format!("| {name} | {proxy:.0} |");
             for (store, runs) in stores.iter().zip(&mut runs[1..]) {

@@ -11,6 +11,8 @@ pub struct Shape {
     pub connections: usize,
     /// About how large an event is.
     pub bytes: usize,
+    /// Whether its text is random, so that storing it compressed saves little.
+    pub random_text: bool,
     pub destinations: usize,
     pub channels: usize,
     pub jq: bool,
@@ -37,6 +39,7 @@ impl Shape {
     pub const STANDARD: Self = Self {
         connections: 64,
         bytes: 1000,
+        random_text: false,
         destinations: 2,
         channels: 1,
         jq: true,
@@ -96,16 +99,21 @@ impl Shape {
 
     /// An order, split where its number goes. A larger one has more items.
     pub fn event(&self) -> (String, String) {
+        let text = |words: &str| -> String {
+            words
+                .chars()
+                .map(|it| if self.random_text { fastrand::alphanumeric() } else { it })
+                .collect()
+        };
         let item = |n| {
-            format!(
-                r#"{{"sku":"PART-{n:04}","name":"A part from the catalogue {n}","qty":{n},"price":19.5}}"#
-            )
+            let (sku, name) = (text("PART"), text("A part from the catalogue"));
+            format!(r#"{{"sku":"{sku}-{n:04}","name":"{name} {n}","qty":{n},"price":19.5}}"#)
         };
         let (items, words) =
             if self.bytes < 1000 { (0, 0) } else { (6 + (self.bytes - 1000) / 80, 20) };
         let (items, note) = (
             (1..=items).map(item).collect::<Vec<_>>().join(","),
-            "leave at the door ".repeat(words),
+            text(&"leave at the door ".repeat(words)),
         );
         let user = r#"{"id":1001,"email":"buyer@example.test","name":"Example Buyer"}"#;
         let rest = format!(
